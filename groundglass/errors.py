@@ -1,0 +1,61 @@
+"""The family of errors. Each message says what to do next."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why an input got no probability. The codes are stable; docs/input.md lists them."""
+
+    NO_LUNG = "no-lung"
+    NOT_AXIAL = "not-axial"
+    NOT_CT = "not-ct"
+    NOT_CHEST_CT = "not-chest-ct"
+    WRONG_WINDOW = "wrong-window"
+    NO_HOUNSFIELD = "no-hounsfield"
+    NON_INFORMATIVE = "non-informative"
+    EMPTY = "empty"
+    DAMAGED = "damaged"
+    ENCRYPTED = "encrypted"
+    UNSUPPORTED = "unsupported"
+    LIMIT = "limit"
+
+
+MESSAGES = {
+    Reason.NO_LUNG: "No lung was found in this scan. Send axial CT slices through the chest.",
+    Reason.NOT_AXIAL: "This is a localizer, a projection, or a coronal or sagittal view. Send the axial series.",
+    Reason.NOT_CT: "This is not a CT image. Send the axial series of a chest CT.",
+    Reason.NOT_CHEST_CT: "This picture is not an axial chest CT. Send the DICOM, or a lung-window picture of a slice.",
+    Reason.WRONG_WINDOW: "This picture is not in a lung window. Send the DICOM, or use level -600 and width 1500.",
+    Reason.NO_HOUNSFIELD: "This image does not give Hounsfield units. Send the scanner's original CT series.",
+    Reason.NON_INFORMATIVE: "This model found no slice informative. Send slices where the lung is open.",
+    Reason.EMPTY: "This is empty. Export the scan again and send the new copy.",
+    Reason.DAMAGED: "This file is truncated or damaged. Export the scan again and send the new copy.",
+    Reason.ENCRYPTED: "This zip is protected by a password. Unpack it and send the files.",
+    Reason.UNSUPPORTED: "This is not DICOM, a picture or a zip. Send the CT's DICOM files, or PNG or JPEG slices.",
+    Reason.LIMIT: "This upload is past a limit. Send one series at a time.",
+}
+
+
+class Refusal(Exception):
+    """An input that gets no probability. The message never holds patient data."""
+
+    def __init__(self, reason: Reason, message: str = "") -> None:
+        self.reason = reason
+        self.message = message or MESSAGES[reason]
+        super().__init__(self.message)
+
+    @classmethod
+    def past_limit(cls, setting: str, limit: int, unit: str) -> "Refusal":
+        return cls(
+            Reason.LIMIT,
+            f"This is past the limit of {limit:,} {unit}. Send less at a time, "
+            f"or ask the operator to raise GROUNDGLASS_{setting.upper()}.",
+        )
+
+
+class ChoiceError(Exception):
+    """The caller asked for what is not there or cannot be done: a model, an operating point, a series."""
+
+
+class SetupError(Exception):
+    """The operator must mend a setting, a device or a stored model."""
