@@ -1,0 +1,126 @@
+"""The files of an upload, wherever their bytes are: on disk, in a zip, or in a request's spool."""
+
+import io
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import IO, Any, Self
+
+
+@dataclass(frozen=True)
+class File:
+    origin: str
+    """What the user handed over: a file, a folder or a zip."""
+    inner: str
+    """The path within the origin; empty for the origin itself."""
+    size: int
+    open: Callable[[], IO[bytes]]
+    streamed: bool = False
+    """Seeking means unpacking again from the start."""
+
+    @property
+    def name(self) -> str:
+        return self.inner or self.origin.rpartition("/")[2]
+
+    @property
+    def path(self) -> str:
+        return f"{self.origin}/{self.inner}" if self.inner else self.origin
+
+
+class _Reader(io.RawIOBase):
+    """Holds no descriptor, so any number may be open at once."""
+
+    def __init__(self, read_at: Callable[[int, int], bytes], start: int, size: int) -> None:
+        self._read_at, self._start, self._size, self._position = read_at, start, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = min(len(buffer), self._size - self._position)
+        data = self._read_at(self._start + self._position, wanted) if wanted > 0 else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _open(read_at: Callable[[int, int], bytes], start: int, size: int) -> IO[bytes]:
+    return io.BufferedReader(_Reader(read_at, start, size), 2**15)
+
+
+class Spool:
+    """One unlinked temporary file for all of a request's bytes. Nothing outlives it, even after a kill."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        return tempfile.TemporaryFile()
+
+    def close(self) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+
+    def write(self, data: bytes) -> int:
+        with self._lock:
+            self._file.seek(self.size)
+            self.size += self._file.write(data)
+        return len(data)
+
+    def file(self, origin: str, inner: str, start: int, size: int) -> File:
+        return File(origin, inner, size, partial(_open, self._read_at, start, size))
+
+    def _read_at(self, position: int, length: int) -> bytes:
+        with self._lock:
+            self._file.seek(position)
+            return self._file.read(length)
+
+
+def files_at(path: Path) -> Iterator[File]:
+    """A file, or every file below a folder."""
+    origin = _printable(path)
+    if not path.is_dir():
+        yield _on_disk(path, origin, "")
+        return
+    seen = set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        for name in names:
+            if (file := Path(folder, name)).is_file():
+                yield _on_disk(file, origin, _printable(file.relative_to(path)))
+
+
+def _on_disk(path: Path, origin: str, inner: str) -> File:
+    def read_at(position: int, length: int) -> bytes:
+        with path.open("rb", buffering=0) as file:
+            file.seek(position)
+            return file.read(length)
+
+    size = path.stat().st_size
+    return File(origin, inner, size, partial(_open, read_at, 0, size))
+
+
+def _printable(path: Path) -> str:
+    return os.fsencode(path.as_posix()).decode(errors="replace")

@@ -1,0 +1,17 @@
+"""The lung window, which every model sees."""
+
+import cv2
+import numpy as np
+
+from groundglass.arrays import Array, Grey
+
+LEVEL = -600
+WIDTH = 1500
+BLACK = LEVEL - WIDTH / 2
+
+
+def lung_window(hounsfield: Array) -> Grey:
+    """Map Hounsfield units onto 0 to 255."""
+    # Without the floor, the absolute value would turn padding below the window white.
+    above_black = np.maximum(hounsfield.astype(np.float32, copy=False) - np.float32(BLACK), 0)
+    return np.asarray(cv2.convertScaleAbs(above_black, alpha=255 / WIDTH), np.uint8)
