@@ -1,0 +1,1 @@
+"""The model store, its manifests, the runtimes and the consensus rules."""

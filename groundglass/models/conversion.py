@@ -1,0 +1,35 @@
+"""Convert a Keras network for OpenVINO: `python -m groundglass.models.conversion MODEL.h5 OUT.xml`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import openvino
+
+from groundglass.errors import SetupError
+from groundglass.models import hdf5
+
+
+def to_openvino(network: Any) -> Any:
+    """The same network, its outputs under the same names."""
+    graph = hdf5.traced(network)
+    model = openvino.convert_model(graph)
+    for name, tensor in graph.structured_outputs.items():
+        output = next(output for output in model.outputs if {name, tensor.name} & output.names)
+        output.get_tensor().set_names({name})
+    return model
+
+
+def convert(source: Path, target: Path) -> None:
+    partial = target.with_suffix(".partial.xml")
+    openvino.save_model(to_openvino(hdf5.open_network(source)), partial, compress_to_fp16=False)
+    # The .xml comes last: whoever finds it finds whole weights.
+    for suffix in (".bin", ".xml"):
+        partial.with_suffix(suffix).replace(target.with_suffix(suffix))
+
+
+if __name__ == "__main__":
+    try:
+        convert(Path(sys.argv[1]), Path(sys.argv[2]))
+    except SetupError as error:
+        sys.exit(str(error))

@@ -1,0 +1,75 @@
+"""Run networks on the CPU with OpenVINO, from a cache of converted files."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+from filelock import FileLock
+
+from groundglass.arrays import Array
+from groundglass.errors import SetupError
+from groundglass.models.runtime import Network
+
+
+class OpenVinoRuntime:
+    name = "openvino"
+    device = "cpu"
+
+    def __init__(self, cache: Path, allow_bfloat16: bool) -> None:
+        self._core = openvino.Core()
+        self._cache = cache / f"openvino-{openvino.__version__.partition('-')[0]}"
+        self.has_bfloat16 = allow_bfloat16 and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+    def load(self, path: Path, sha256: str, bfloat16: bool) -> Network:
+        converted = self._cache / f"{sha256}.xml"
+        try:
+            model = self._core.read_model(converted)
+        except RuntimeError:  # Not yet in the cache, or damaged there.
+            model = self._convert(path, converted)
+        return self.compile(model, bfloat16)
+
+    def compile(self, model: Any, bfloat16: bool) -> Network:
+        # One image at a time is as fast as a batch here, and a slice's result cannot depend on its neighbours.
+        shape = [1, *(side.get_length() for side in list(model.input().partial_shape)[1:])]
+        model.reshape(shape)
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 and self.has_bfloat16 else "f32",
+            # Pinned threads of several workers would all land on the same cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = self._core.compile_model(model, "CPU", options)
+        request, turn = compiled.create_infer_request(), threading.Lock()
+        names = [output.any_name for output in compiled.outputs]
+
+        def run(images: Array) -> dict[str, Array]:
+            with turn:
+                results = [request.infer(image.astype(np.float32).reshape(shape)).to_tuple() for image in images]
+            return {name: np.concatenate(rows) for name, rows in zip(names, zip(*results, strict=True), strict=True)}
+
+        return run
+
+    def _convert(self, path: Path, converted: Path) -> Any:
+        """In a process of its own, so that TensorFlow's memory never enters a worker."""
+        try:
+            self._cache.mkdir(parents=True, exist_ok=True)
+            with FileLock(converted.with_suffix(".lock")):
+                try:
+                    return self._core.read_model(converted)  # Another worker may have held the lock.
+                except RuntimeError:
+                    command = [sys.executable, "-P", "-m", "groundglass.models.conversion", str(path), str(converted)]
+                    # A checkout that was never installed is found only through this path.
+                    found = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+                    done = subprocess.run(
+                        command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": found}
+                    )
+        except OSError as error:
+            raise SetupError(f"The cache {self._cache} cannot be written. Set GROUNDGLASS_CACHE.") from error
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2]
+            raise SetupError(f"{path.name} could not be converted for OpenVINO: {cause}")
+        return self._core.read_model(converted)
