@@ -1,0 +1,1 @@
+"""A study and a model become a reading or a refusal."""

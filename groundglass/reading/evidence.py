@@ -1,0 +1,73 @@
+"""Turn a network's maps into outlines, areas and pictures, in the slice's own pixels."""
+
+import base64
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from groundglass.arrays import Array, Grey
+from groundglass.imaging.crop import Box, resize
+from groundglass.reading.results import KeySlice, Outlines, Polygon
+
+GRID = 224
+"""Maps are smoothed up to this many cells a side before they are cut at one half."""
+BANDS = 256
+LARGEST_PICTURE = 1024
+
+
+@dataclass(frozen=True)
+class Evidence:
+    outlines: Outlines
+    columns: Array
+    """(lung, opacity) × BANDS: pixels in each vertical band of the slice, from the picture's left."""
+
+    @property
+    def percent(self) -> float:
+        lung, opacity = self.columns.sum(axis=1)
+        return percent(opacity, lung)
+
+
+def percent(opacity: float, lung: float) -> float:
+    return round(float(100 * opacity / lung), 1) if lung else 0.0
+
+
+def masks(maps: Array, width: int = GRID, height: int = GRID) -> tuple[Array, Array]:
+    """Lung, opacities included, and opacity, as 0 and 1."""
+    lung, opacity = ((cv2.resize(maps[..., channel], (width, height)) > 0.5).view(np.uint8) for channel in (0, 1))
+    return lung | opacity, opacity
+
+
+def evidence_of(maps: Array, box: Box, slice_width: int) -> Evidence:
+    lung, opacity = masks(maps)
+    bands = ((box.left + (np.arange(GRID) + 0.5) * box.width / GRID) * BANDS / slice_width).astype(int)
+    cell = box.width * box.height / GRID**2
+    columns = np.stack([np.bincount(bands, mask.sum(axis=0, dtype=np.int32), BANDS) for mask in (lung, opacity)])
+    return Evidence(Outlines(_polygons(lung, box), _polygons(opacity, box)), columns * cell)
+
+
+def _polygons(mask: Array, box: Box) -> list[Polygon]:
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    corners = (cv2.approxPolyDP(contour, 0.8, closed=True)[:, 0] for contour in contours)
+    scale, origin = np.array([box.width, box.height]) / GRID, (box.left, box.top)
+    return [
+        np.rint((points + 0.5) * scale + origin).astype(int).ravel().tolist() for points in corners if len(points) > 2
+    ]
+
+
+def key_slice(index: int, grey: Grey, activation: Array | None, box: Box) -> KeySlice:
+    height, width = grey.shape
+    scale = min(1, LARGEST_PICTURE / max(width, height))
+    shown = max(1, round(width * scale)), max(1, round(height * scale))
+    overlay = None
+    if activation is not None:
+        heat = np.zeros(grey.shape, np.uint8)
+        box.cut(heat)[:] = resize(150 * activation[..., 0] / max(activation.max(), 1e-9), box.width, box.height)
+        orange = np.broadcast_to(np.array([0, 140, 255], np.uint8), (*shown[::-1], 3))
+        overlay = _data_url(np.dstack([orange, resize(heat, *shown)]), "png")
+    return KeySlice(index, width, height, _data_url(resize(grey, *shown), "jpeg"), overlay)
+
+
+def _data_url(image: Array, kind: str) -> str:
+    _, encoded = cv2.imencode(f".{kind}", image)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"

@@ -1,0 +1,81 @@
+"""The one way in: the page, the API and the command line all call `Reader.read`."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from groundglass.errors import ChoiceError, Refusal, SetupError
+from groundglass.imaging.files import File, Spool
+from groundglass.imaging.studies import Series, Study
+from groundglass.imaging.upload import sort_upload
+from groundglass.models.classifier import Classifier
+from groundglass.models.runtime import choose_runtime
+from groundglass.models.store import DEFAULT, Store
+from groundglass.reading.lungs import LungFinder
+from groundglass.reading.results import Refused, Result
+from groundglass.reading.study import StudyReader
+from groundglass.reading.verdicts import choose_rule
+from groundglass.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choices:
+    model: str = DEFAULT
+    one_study: bool = False
+    """The pictures are slices of one scan."""
+    series: str | None = None
+    """A Series Instance UID or a Series Number."""
+    operating_point: str | None = None
+    threshold: float | None = None
+
+
+class Reader:
+    """Holds loaded models and threads, so make it after any fork. Safe to share between threads."""
+
+    def __init__(self, settings: Settings, only: str | None = None) -> None:
+        """Loads every stored model and passes over broken ones, or loads `only` and fails if that is broken."""
+        self.settings = settings
+        store = Store(settings.model_store)
+        self.runtime = choose_runtime(settings)
+        self.classifiers: dict[str, Classifier] = {}
+        self.faults: dict[str, str] = {}
+        for name in store.names if only is None else [only]:
+            try:
+                self.classifiers[name] = Classifier(store.model(name), self.runtime)
+            except SetupError as error:
+                if only is not None:
+                    raise
+                self.faults[name] = str(error)
+                log.warning("The model %s is not served. %s", name, error)
+        self.finder = LungFinder(store.finder(), self.runtime)
+        self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "decoder")
+
+    def read(self, source: str, files: Iterable[File], choices: Choices, spool: Spool) -> Iterator[Result]:
+        """One result for each study in an upload, as each is finished. `source` names an upload refused whole."""
+        classifier = self._classifier(choices.model)
+        rule = choose_rule(classifier.manifest, choices.operating_point, choices.threshold)
+        try:
+            studies = sort_upload(files, self.settings, spool, choices.one_study)
+        except Refusal as refusal:
+            yield Refused.of(source, refusal)
+            return
+        if choices.series and not any(_chosen(study, choices.series) for study in studies):
+            raise ChoiceError("The upload has no axial series with that UID or number.")
+        study_reader = StudyReader(self.finder, classifier, rule, self._decoders)
+        for study in studies:
+            yield study_reader.read(study, _chosen(study, choices.series) or study.series)
+
+    def _classifier(self, name: str) -> Classifier:
+        if name in self.faults:
+            raise ChoiceError(f"The model {name!r} could not be loaded. The server's log says why.")
+        if name not in self.classifiers:
+            raise ChoiceError(f"There is no model named {name!r}. Choose from: {', '.join(self.classifiers)}.")
+        return self.classifiers[name]
+
+
+def _chosen(study: Study, wanted: str | None) -> tuple[Series, ...]:
+    return tuple(series for series in study.series if wanted and wanted in (series.uid, str(series.number)))

@@ -1,0 +1,114 @@
+"""Read one study: choose its series, score it, and put the reading together."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from groundglass.arrays import Array
+from groundglass.errors import Reason, Refusal
+from groundglass.imaging.studies import Series, Skipped, Study
+from groundglass.models import consensus
+from groundglass.models.classifier import Classifier
+from groundglass.reading import evidence, extent, study_rule
+from groundglass.reading.lungs import LungFinder
+from groundglass.reading.results import MemberReading, Probabilities, Reading, Refused, Result, SeriesRead, SliceReading
+from groundglass.reading.scoring import Score, Seen, score_series
+from groundglass.reading.verdicts import MARKED_OPACITY_PERCENT, Findings, Rule
+
+OTHER_SERIES = "Another axial series was read. This one can be chosen instead."
+
+
+@dataclass(frozen=True)
+class StudyReader:
+    finder: LungFinder
+    classifier: Classifier
+    rule: Rule
+    decoders: Executor
+
+    def read(self, study: Study, candidates: tuple[Series, ...]) -> Result:
+        """The first candidate with lung in it is read: headers often name the wrong part of the body."""
+        failed: dict[int, Skipped] = {}
+        for series in candidates:
+            try:
+                seen, unreadable = score_series(series, self.finder, self.classifier, self.decoders)
+                others = [
+                    failed.get(id(other)) or other.passed_over("other-series", OTHER_SERIES)
+                    for other in study.series
+                    if other is not series
+                ]
+                return self._reading(study, series, seen, [*unreadable, *series.skipped, *study.skipped, *others])
+            except Refusal as refusal:
+                failed[id(series)] = series.passed_over(refusal.reason.value, refusal.message)
+        causes = (*failed.values(), *study.skipped)
+        listed = causes if len(causes) > 1 else ()
+        return Refused(source=study.source, reason=causes[0].reason, message=causes[0].message, skipped=listed)
+
+    def _reading(self, study: Study, series: Series, seen: list[Seen], skipped: list[Skipped]) -> Reading:
+        manifest = self.classifier.manifest
+        counted = {i: item.score for i, item in enumerate(seen) if item.score and self._informative(item.score)}
+        if not counted:
+            raise Refusal(Reason.NON_INFORMATIVE)
+        indices, scores = list(counted), list(counted.values())
+        weights = study_rule.slice_weights(extent.thicknesses(seen), np.array([item.lung_share for item in seen]))[
+            indices
+        ]
+        by_slice = np.array([score.probabilities for score in scores])
+        positive = by_slice[:, manifest.positive_index]
+        parts = study_rule.contributions(positive, weights, manifest.study_band)
+        probabilities, members = parts @ by_slice, np.tensordot(parts, [score.members for score in scores], 1)
+        key = indices[int(np.argmax(positive * weights))]
+
+        involvement = extent.involvement_of(seen, series.oriented)
+        # One consolidated lobe is marked, though it is little of both lungs: judge by the worst fifth.
+        opaque = np.array([score.evidence.percent for score in scores])
+        worst = study_rule.contributions(opaque, weights, (0, 0.2)) @ opaque
+        marked = bool(max(worst, involvement["both"].percent) >= MARKED_OPACITY_PERCENT)
+        findings = Findings(manifest, probabilities, members, extent.coverage_of(seen), marked)
+        decision = findings.decide(self.rule)
+        votes = consensus.heaviest(members, manifest.positive_index)
+        return Reading(
+            source=study.source,
+            model=self.classifier.name,
+            model_version=manifest.version,
+            finder_version=self.finder.manifest.version,
+            verdict=decision.verdict,
+            summary=decision.summary,
+            probabilities=self._named(probabilities),
+            positive=manifest.positive,
+            prevalence=manifest.prevalence,
+            operating_point=decision,
+            operating_points=[findings.decide(point) for point in manifest.operating_points],
+            marked_opacity=marked,
+            involvement_percent=involvement["both"].percent,
+            involvement=involvement,
+            coverage=findings.coverage,
+            patient=study.patient,
+            series=SeriesRead(series.uid, series.number, series.description, series.oriented),
+            members=[
+                MemberReading(member.name, round(member.weight, 4), self._named(opinion), manifest.classes[vote])
+                for member, opinion, vote in zip(manifest.members, members, votes, strict=True)
+            ],
+            key_slice=evidence.key_slice(key, seen[key].slice.load(), counted[key].activation, counted[key].box),
+            slices=[self._slice_reading(index, item) for index, item in enumerate(seen)],
+            skipped=skipped,
+            notes=[*study.notes, *findings.doubts(decision)],
+            small_print=findings.small_print,
+        )
+
+    def _slice_reading(self, index: int, seen: Seen) -> SliceReading:
+        file, score = seen.slice.file, seen.score
+        position = None if seen.slice.position is None else round(seen.slice.position, 2)
+        if score is None:
+            return SliceReading(index, file, False, position)
+        named, found = self._named(score.probabilities), score.evidence
+        return SliceReading(index, file, True, position, named, self._informative(score), found.percent, found.outlines)
+
+    def _informative(self, score: Score) -> bool:
+        manifest = self.classifier.manifest
+        winner = consensus.heaviest(score.probabilities, manifest.positive_index)
+        return manifest.classes[int(winner)] != manifest.non_informative
+
+    def _named(self, probabilities: Array) -> Probabilities:
+        pairs = zip(self.classifier.manifest.classes, probabilities, strict=True)
+        return {name: round(float(probability), 4) for name, probability in pairs}

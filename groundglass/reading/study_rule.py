@@ -1,0 +1,28 @@
+"""From slice probabilities to a study's.
+
+The slices are ranked from most positive and laid end to end, each as long as the lung it stands
+for. The study's probabilities are the mean over one band of that length. Lengths are shares of the
+whole, so neither the number of slices nor their spacing matters.
+"""
+
+import numpy as np
+
+from groundglass.arrays import Array
+
+FULL_SAY = 0.4
+"""A slice counts in full once it has this much of the widest slice's lung."""
+
+
+def slice_weights(thicknesses: Array, lung_shares: Array) -> Array:
+    """Slivers at the apex and the base count less. A dense slice between two open ones counts as they do."""
+    hull = np.minimum(np.maximum.accumulate(lung_shares), np.maximum.accumulate(lung_shares[::-1])[::-1])
+    return np.asarray(thicknesses * np.clip(hull / (FULL_SAY * hull.max()), 0.05, 1))
+
+
+def contributions(positive: Array, weights: Array, band: tuple[float, float]) -> Array:
+    """Each slice's part in the study's probabilities; they sum to 1."""
+    order = np.argsort(-positive, kind="stable")
+    edges = np.clip(np.append(0, np.cumsum(weights[order])) / weights.sum(), *band)
+    parts = np.zeros(len(positive))
+    parts[order] = np.diff(edges) / (band[1] - band[0])
+    return parts

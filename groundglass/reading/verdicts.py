@@ -1,0 +1,98 @@
+"""From a study's probabilities to a verdict, and the verdict in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from groundglass.arrays import Array
+from groundglass.errors import ChoiceError
+from groundglass.models import consensus
+from groundglass.models.manifest import INDETERMINATE, Manifest, OperatingPoint
+from groundglass.reading.results import Coverage, Decision
+
+MARKED_OPACITY_PERCENT = 5
+"""Where the usual CT severity scores leave their lowest grade."""
+WHERE = {"whole": "in this scan", "partial": "in the part of the chest that was sent", "slice": "in this slice"}
+SCOPE = (
+    "Research software, not a certified medical device. "
+    "Nodules, embolism, pneumothorax and effusion are not assessed, and a clear CT does not rule out infection."
+)
+
+Rule = OperatingPoint | float | None
+"""A stored operating point, a free threshold, or none: the most probable class."""
+
+
+def choose_rule(manifest: Manifest, point: str | None, threshold: float | None) -> Rule:
+    if threshold is not None:
+        if point is not None:
+            raise ChoiceError("Give an operating point or a threshold, not both.")
+        if not 0 <= threshold <= 1:
+            raise ChoiceError("The threshold must be a number from 0 to 1.")
+        return threshold
+    points = {stored.name: stored for stored in manifest.operating_points}
+    if point is not None and point not in points:
+        raise ChoiceError(f"There is no operating point named {point!r}. Choose from: {', '.join(points) or 'none'}.")
+    return points.get(point or manifest.default_point or "")
+
+
+def verdict_of(manifest: Manifest, rule: Rule, probabilities: Array, members: Array) -> str:
+    """The consensus rules on probabilities. Only a stored operating point can abstain."""
+    positive = manifest.positive_index
+    shares = np.where(np.array(manifest.classes) == manifest.non_informative, -0.5, probabilities)
+    if rule is None:
+        return manifest.classes[int(consensus.heaviest(shares, positive))]
+    if isinstance(rule, OperatingPoint):
+        in_doubt = rule.doubt is not None and rule.doubt[0] < probabilities[positive] < rule.doubt[1]
+        if in_doubt or disagree(manifest, members, rule.threshold):
+            return INDETERMINATE
+    threshold = rule.threshold if isinstance(rule, OperatingPoint) else rule
+    return manifest.classes[int(consensus.reaching(shares, positive, threshold, positive))]
+
+
+def disagree(manifest: Manifest, members: Array, threshold: float) -> bool:
+    opinions = members[:, manifest.positive_index]
+    return bool(opinions.min() < threshold <= opinions.max() and np.ptp(opinions) > manifest.disagreement)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that a verdict and its wording depend on."""
+
+    manifest: Manifest
+    probabilities: Array
+    members: Array
+    coverage: Coverage
+    marked_opacity: bool
+
+    def decide(self, rule: Rule) -> Decision:
+        verdict = verdict_of(self.manifest, rule, self.probabilities, self.members)
+        summary = self._summary(verdict)
+        if isinstance(rule, OperatingPoint):
+            return Decision(rule.name, verdict, summary, rule.threshold, rule.sensitivity, rule.specificity)
+        return Decision("most-probable" if rule is None else "threshold", verdict, summary, rule)
+
+    def doubts(self, decision: Decision) -> list[str]:
+        if disagree(self.manifest, self.members, 0.5 if decision.threshold is None else decision.threshold):
+            return ["The model's members disagree about this scan."]
+        return ["The probability is too near the threshold to call."] if decision.verdict == INDETERMINATE else []
+
+    @property
+    def small_print(self) -> str:
+        prevalence, disease = self.manifest.prevalence, _disease(self.manifest.positive)
+        return f"The probability assumes that {prevalence:.0%} of the scans sent show {disease}. {SCOPE}"
+
+    def _summary(self, verdict: str) -> str:
+        disease, where = _disease(self.manifest.positive), WHERE[self.coverage]
+        if verdict == self.manifest.positive:
+            return f"{disease} pattern {where}"
+        if verdict == INDETERMINATE:
+            return f"{'Opacities, indeterminate' if self.marked_opacity else 'Indeterminate'} for {disease} {where}"
+        alternatives = len(self.manifest.classes) - 1 - (self.manifest.non_informative is not None)
+        likest = f"; most like {_disease(verdict)}" if alternatives > 1 else ""
+        if self.marked_opacity:
+            return f"Opacities that are not typical of {disease} {where}{likest}"
+        return f"No {disease} pattern {where}{likest}"
+
+
+def _disease(name: str) -> str:
+    return "COVID-19" if name == "covid" else f"“{name}”"
