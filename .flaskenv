@@ -1,0 +1,2 @@
+# Flask would otherwise prefer wsgi.py.
+FLASK_APP=app

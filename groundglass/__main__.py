@@ -1,0 +1,3 @@
+from groundglass.cli import main
+
+main()

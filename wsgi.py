@@ -1,0 +1,5 @@
+"""The deployed app, for `gunicorn wsgi:app`. gunicorn.conf.py loads the models in each worker."""
+
+from groundglass.web import create_app
+
+app = create_app(load=False)
