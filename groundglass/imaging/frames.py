@@ -3,6 +3,7 @@
 Follows PS3.3 C.7.6.2 (Image Plane), C.8.2.1 (CT Image) and C.7.6.16 with C.8.15.3 (Enhanced CT).
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,17 @@ from groundglass.imaging.window import BLACK, WIDTH, lung_window
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 OTHER_SCALES = ("OD", "MGML", "Z_EFF", "ED", "EDW", "PCT")
 """Rescale Types that are not attenuation (C.11.1.1.2). Scanners also write HU as US, or in words."""
+MATERIAL_MAPS = {
+    "MAT_SPECIFIC",
+    "MAT_FRACTIONAL",
+    "MAT_MODIFIED",
+    "MAT_VALUE_BASED",
+    "EFF_ATOMIC_NUM",
+    "ELECTRON_DENSITY",
+}
+"""Multi-energy Image Types that do not show the lung's attenuation, even when given in HU (C.8.2.1.1.1)."""
+PROJECTIONS = {"MAX_IP", "MIN_IP", "VOLUME_RENDER", "SURFACE_RENDER", "MIP", "MINIP", "MAXIMUM", "MINIMUM"}
+"""The standard's terms (C.8.16.2.1.3), and those that scanners put in Image Type."""
 STEEPEST_TILT = np.cos(np.radians(35))
 NOT_CT = {
     "CR": "a radiograph",
@@ -80,8 +92,7 @@ def frames_of(header: Header, unpacker: Unpacker) -> list[Frame]:
     """Raises a refusal for a file with no axial CT image in it."""
     dataset = header.dataset
     _require_ct(header)
-    if "LOCALIZER" in (dataset.get("ImageType") or ""):
-        raise Refusal(Reason.NOT_AXIAL, "This is a localizer. Send the axial series of the chest.")
+    _require_plain_slices(dataset)
     pixels = header.pixels(unpacker)
     shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
@@ -110,6 +121,16 @@ def _require_ct(header: Header) -> None:
     if not ct or dataset.get("SamplesPerPixel", 1) != 1 or dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
         what = f"This is {NOT_CT[modality]}, not a CT image. Send the axial series of a chest CT."
         raise Refusal(Reason.NOT_CT, what if modality in NOT_CT else "")
+
+
+def _require_plain_slices(dataset: Dataset) -> None:
+    terms = set(re.findall(r"\w+", f"{dataset.get('ImageType')} {dataset.get('VolumeBasedCalculationTechnique')}"))
+    if "LOCALIZER" in terms:
+        raise Refusal(Reason.NOT_AXIAL, "This is a localizer. Send the axial series of the chest.")
+    if terms & PROJECTIONS:
+        raise Refusal(Reason.NOT_AXIAL, "This is a projection, such as a MIP. Send the plain axial series.")
+    if terms & MATERIAL_MAPS:
+        raise Refusal(Reason.NO_HOUNSFIELD)
 
 
 def _frame(pixels: Pixels, index: int, dataset: Dataset, groups: list[Dataset]) -> Frame:

@@ -11,7 +11,7 @@ from groundglass.imaging.frames import Frame, number
 from groundglass.imaging.studies import Series, Skipped, Slice
 
 SAME_PLACE_MM = 0.01
-PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|MAXIMUM|MINIMUM|VRT)(?![A-Z])")
+PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|VRT)(?![A-Z])")
 CHEST = re.compile(r"CHEST|THORA|TORAX|LUNG|PULM|POUMON|HRCT")
 ELSEWHERE = re.compile(r"ABD|PELV|HEAD|BRAIN|NECK|SPINE|CARDI|HEART|CORONARY")
 
@@ -36,7 +36,7 @@ class Label:
             str(dataset.get("SeriesInstanceUID") or ""),
             None if series_number is None else int(series_number),
             description,
-            projection=bool(PROJECTION.search(f"{dataset.get('ImageType')} {texts[0]}")),
+            projection=bool(PROJECTION.search(texts[0])),
             region=regions[0] or regions[1],
         )
 
