@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/flask run
 
 test: .venv/dev-installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

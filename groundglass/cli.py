@@ -62,7 +62,7 @@ def read(paths: tuple[Path, ...], as_lines: bool, **options: Any) -> None:
                     click.echo(ROW.format("Source", "Verdict", "Probability", "Opacity", "Finding", width=width))
                 click.echo(json.dumps(as_json(result)) if as_lines else _row(result, width))
                 if result.status == "read":
-                    small_print = result.small_print
+                    small_print = f"{result.meaning}\n{result.small_print}"
                 statuses.append(result.status)
     if small_print and not as_lines:
         click.echo(f"\n{small_print}")
@@ -101,7 +101,7 @@ def _row(result: "Result", width: int) -> str:
     else:
         probability, opacity = f"{result.probabilities[result.positive]:.2f}", f"{result.involvement_percent}%"
         lines = [ROW.format(result.source, result.verdict, probability, opacity, result.summary, width=width)]
-        lines += [f"  {note}" for note in result.notes]
+        lines += [f"  {note}" for note in (result.operating_point.doubt, *result.notes) if note]
     lines += [f"  skipped {item.file}: {item.message}" for item in result.skipped]
     # A file's name must not be able to move the cursor or start a row of its own.
     return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)

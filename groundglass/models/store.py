@@ -15,6 +15,7 @@ DEFAULT = "default"
 FINDER = "lung-finder"
 MANIFEST = "manifest.json"
 CARD = "card.md"
+CURVES = "curves.svg"
 
 M = TypeVar("M", Manifest, FinderManifest)
 
@@ -52,6 +53,11 @@ class StoredModel(Generic[M]):
 
     def as_json(self) -> dict[str, Any]:
         return {"name": self.name, **self.manifest.model_dump(mode="json")}
+
+    @property
+    def curves(self) -> bytes | None:
+        path = self.folder / CURVES
+        return path.read_bytes() if path.exists() else None
 
     @property
     def card(self) -> str:

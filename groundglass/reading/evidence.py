@@ -14,6 +14,7 @@ GRID = 224
 """Maps are smoothed up to this many cells a side before they are cut at one half."""
 BANDS = 256
 LARGEST_PICTURE = 1024
+ORANGE = (0, 140, 255)
 
 
 @dataclass(frozen=True)
@@ -56,18 +57,18 @@ def _polygons(mask: Array, box: Box) -> list[Polygon]:
 
 
 def key_slice(index: int, grey: Grey, activation: Array | None, box: Box) -> KeySlice:
-    height, width = grey.shape
-    scale = min(1, LARGEST_PICTURE / max(width, height))
-    shown = max(1, round(width * scale)), max(1, round(height * scale))
     overlay = None
     if activation is not None:
-        heat = np.zeros(grey.shape, np.uint8)
-        box.cut(heat)[:] = resize(150 * activation[..., 0] / max(activation.max(), 1e-9), box.width, box.height)
-        orange = np.broadcast_to(np.array([0, 140, 255], np.uint8), (*shown[::-1], 3))
-        overlay = _data_url(np.dstack([orange, resize(heat, *shown)]), "png")
-    return KeySlice(index, width, height, _data_url(resize(grey, *shown), "jpeg"), overlay)
+        heat = np.zeros((*grey.shape, 4), np.uint8)
+        heat[..., :3] = ORANGE
+        box.cut(heat)[..., 3] = resize(150 * activation[..., 0] / max(activation.max(), 1e-9), box.width, box.height)
+        overlay = data_url(heat, "png")
+    return KeySlice(index, grey.shape[1], grey.shape[0], data_url(grey), overlay)
 
 
-def _data_url(image: Array, kind: str) -> str:
-    _, encoded = cv2.imencode(f".{kind}", image)
+def data_url(image: Array, kind: str = "jpeg") -> str:
+    scale = LARGEST_PICTURE / max(image.shape)
+    if scale < 1:
+        image = resize(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
+    _, encoded = cv2.imencode(f".{kind}", image, [cv2.IMWRITE_JPEG_QUALITY, 88] if kind == "jpeg" else [])
     return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"

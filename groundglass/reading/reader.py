@@ -15,6 +15,7 @@ from groundglass.models.runtime import choose_runtime
 from groundglass.models.store import DEFAULT, Store
 from groundglass.reading.lungs import LungFinder
 from groundglass.reading.results import Refused, Result
+from groundglass.reading.scoring import Watch
 from groundglass.reading.study import StudyReader
 from groundglass.reading.verdicts import choose_rule
 from groundglass.settings import Settings
@@ -24,13 +25,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Choices:
+    """What a caller may choose. The API's form has these fields, and its description these texts."""
+
     model: str = DEFAULT
+    """The name of a stored model."""
     one_study: bool = False
     """The pictures are slices of one scan."""
     series: str | None = None
     """A Series Instance UID or a Series Number."""
     operating_point: str | None = None
+    """The name of one of the model's operating points."""
     threshold: float | None = None
+    """Call the positive class from this probability up, and never abstain. Instead of an operating point."""
 
 
 class Reader:
@@ -54,7 +60,9 @@ class Reader:
         self.finder = LungFinder(store.finder(), self.runtime)
         self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "decoder")
 
-    def read(self, source: str, files: Iterable[File], choices: Choices, spool: Spool) -> Iterator[Result]:
+    def read(
+        self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
+    ) -> Iterator[Result]:
         """One result for each study in an upload, as each is finished. `source` names an upload refused whole."""
         classifier = self._classifier(choices.model)
         rule = choose_rule(classifier.manifest, choices.operating_point, choices.threshold)
@@ -65,7 +73,7 @@ class Reader:
             return
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
-        study_reader = StudyReader(self.finder, classifier, rule, self._decoders)
+        study_reader = StudyReader(self.finder, classifier, rule, self._decoders, watch)
         for study in studies:
             yield study_reader.read(study, _chosen(study, choices.series) or study.series)
 

@@ -47,6 +47,7 @@ class Decision:
     name: str
     verdict: str
     summary: str
+    doubt: str | None = None
     threshold: float | None = None
     sensitivity: float | None = None
     specificity: float | None = None
@@ -61,22 +62,23 @@ class Involvement:
 
 @dataclass(frozen=True)
 class SeriesRead:
-    uid: str | None
-    number: int | None
     description: str
     oriented: bool
+    """Whether the patient's right is known to be on the picture's left."""
+    uid: str | None = None
+    number: int | None = None
 
 
 @dataclass(frozen=True)
 class KeySlice:
-    """The slice that counted most."""
+    """A slice that counted much. A reading's first is the one that counted most."""
 
     index: int
     width: int
     height: int
     image: str
     """A JPEG data URL."""
-    activation: str | None
+    activation: str | None = None
     """A PNG data URL to lay over it: the class activation map of a model that has no outlines of its own."""
 
 
@@ -98,13 +100,14 @@ class Reading:
     involvement_percent: float
     involvement: dict[Literal["both", "right", "left"], Involvement]
     coverage: Coverage
-    patient: Patient | None
+    patient: Patient | None = None
     series: SeriesRead
     members: list[MemberReading]
-    key_slice: KeySlice
+    key_slices: list[KeySlice]
     slices: list[SliceReading]
     skipped: list[Skipped]
     notes: list[str]
+    meaning: str
     small_print: str
 
 

@@ -1,6 +1,6 @@
 """Stream a series through the lung finder and a classifier. Only small summaries are kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,8 @@ from groundglass.reading.evidence import Evidence, evidence_of
 from groundglass.reading.lungs import LungFinder, Lungs
 
 BATCH = 8
+Watch = Callable[[int, int, Grey], None]
+"""Told each slice as it is read: its index, the length of its series, and its picture. Raising stops the reading."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Seen:
 
 
 def score_series(
-    series: Series, finder: LungFinder, classifier: Classifier, decoders: Executor
+    series: Series, finder: LungFinder, classifier: Classifier, decoders: Executor, watch: Watch | None
 ) -> tuple[list[Seen], list[Skipped]]:
     """Raises a refusal if no slice shows a chest with lung in it."""
     seen: list[Seen] = []
@@ -56,6 +58,8 @@ def score_series(
                 refused.append((item, Refusal(fault)))
             else:
                 seen.append(Seen(item, greys[i].shape, lungs.share, fault is None, scores.get(i)))
+                if watch:
+                    watch(len(seen) - 1, len(series.slices), greys[i])
     if not any(item.chest for item in seen):
         raise refused[0][1] if len(refused) >= len(seen) else Refusal(Reason.NO_LUNG)
     _trim(seen)

@@ -12,9 +12,18 @@ from groundglass.models import consensus
 from groundglass.models.classifier import Classifier
 from groundglass.reading import evidence, extent, study_rule
 from groundglass.reading.lungs import LungFinder
-from groundglass.reading.results import MemberReading, Probabilities, Reading, Refused, Result, SeriesRead, SliceReading
-from groundglass.reading.scoring import Score, Seen, score_series
-from groundglass.reading.verdicts import MARKED_OPACITY_PERCENT, Findings, Rule
+from groundglass.reading.results import (
+    KeySlice,
+    MemberReading,
+    Probabilities,
+    Reading,
+    Refused,
+    Result,
+    SeriesRead,
+    SliceReading,
+)
+from groundglass.reading.scoring import Score, Seen, Watch, score_series
+from groundglass.reading.verdicts import MARKED_OPACITY_PERCENT, SCOPE, Findings, Rule
 
 OTHER_SERIES = "Another axial series was read. This one can be chosen instead."
 
@@ -25,13 +34,14 @@ class StudyReader:
     classifier: Classifier
     rule: Rule
     decoders: Executor
+    watch: Watch | None
 
     def read(self, study: Study, candidates: tuple[Series, ...]) -> Result:
         """The first candidate with lung in it is read: headers often name the wrong part of the body."""
         failed: dict[int, Skipped] = {}
         for series in candidates:
             try:
-                seen, unreadable = score_series(series, self.finder, self.classifier, self.decoders)
+                seen, unreadable = score_series(series, self.finder, self.classifier, self.decoders, self.watch)
                 others = [
                     failed.get(id(other)) or other.passed_over("other-series", OTHER_SERIES)
                     for other in study.series
@@ -50,14 +60,13 @@ class StudyReader:
         if not counted:
             raise Refusal(Reason.NON_INFORMATIVE)
         indices, scores = list(counted), list(counted.values())
-        weights = study_rule.slice_weights(extent.thicknesses(seen), np.array([item.lung_share for item in seen]))[
-            indices
-        ]
+        lung_shares = np.array([item.lung_share for item in seen])
+        weights = study_rule.slice_weights(extent.thicknesses(seen), lung_shares)[indices]
         by_slice = np.array([score.probabilities for score in scores])
         positive = by_slice[:, manifest.positive_index]
         parts = study_rule.contributions(positive, weights, manifest.study_band)
         probabilities, members = parts @ by_slice, np.tensordot(parts, [score.members for score in scores], 1)
-        key = indices[int(np.argmax(positive * weights))]
+        keys = [indices[place] for place in study_rule.key_places(positive * weights)]
 
         involvement = extent.involvement_of(seen, series.oriented)
         # One consolidated lobe is marked, though it is little of both lungs: judge by the worst fifth.
@@ -67,6 +76,10 @@ class StudyReader:
         findings = Findings(manifest, probabilities, members, extent.coverage_of(seen), marked)
         decision = findings.decide(self.rule)
         votes = consensus.heaviest(members, manifest.positive_index)
+
+        def key_slice(index: int) -> KeySlice:
+            return evidence.key_slice(index, seen[index].slice.load(), counted[index].activation, counted[index].box)
+
         return Reading(
             source=study.source,
             model=self.classifier.name,
@@ -84,16 +97,17 @@ class StudyReader:
             involvement=involvement,
             coverage=findings.coverage,
             patient=study.patient,
-            series=SeriesRead(series.uid, series.number, series.description, series.oriented),
+            series=SeriesRead(series.description, series.oriented, series.uid, series.number),
             members=[
                 MemberReading(member.name, round(member.weight, 4), self._named(opinion), manifest.classes[vote])
                 for member, opinion, vote in zip(manifest.members, members, votes, strict=True)
             ],
-            key_slice=evidence.key_slice(key, seen[key].slice.load(), counted[key].activation, counted[key].box),
+            key_slices=list(self.decoders.map(key_slice, keys)),
             slices=[self._slice_reading(index, item) for index, item in enumerate(seen)],
             skipped=skipped,
-            notes=[*study.notes, *findings.doubts(decision)],
-            small_print=findings.small_print,
+            notes=list(study.notes),
+            meaning=findings.meaning,
+            small_print=SCOPE,
         )
 
     def _slice_reading(self, index: int, seen: Seen) -> SliceReading:

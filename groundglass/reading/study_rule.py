@@ -9,6 +9,7 @@ import numpy as np
 
 from groundglass.arrays import Array
 
+KEY_SLICES = 4
 FULL_SAY = 0.4
 """A slice counts in full once it has this much of the widest slice's lung."""
 
@@ -26,3 +27,12 @@ def contributions(positive: Array, weights: Array, band: tuple[float, float]) ->
     parts = np.zeros(len(positive))
     parts[order] = np.diff(edges) / (band[1] - band[0])
     return parts
+
+
+def key_places(scores: Array) -> list[int]:
+    """The highest scores, best first, kept apart so that they do not all show one lesion."""
+    places: list[int] = []
+    for place in np.argsort(-scores, kind="stable").tolist():
+        if len(places) < KEY_SLICES and all(abs(place - other) >= len(scores) / 12 for other in places):
+            places.append(place)
+    return places

@@ -68,18 +68,23 @@ class Findings:
         verdict = verdict_of(self.manifest, rule, self.probabilities, self.members)
         summary = self._summary(verdict)
         if isinstance(rule, OperatingPoint):
-            return Decision(rule.name, verdict, summary, rule.threshold, rule.sensitivity, rule.specificity)
-        return Decision("most-probable" if rule is None else "threshold", verdict, summary, rule)
-
-    def doubts(self, decision: Decision) -> list[str]:
-        if disagree(self.manifest, self.members, 0.5 if decision.threshold is None else decision.threshold):
-            return ["The model's members disagree about this scan."]
-        return ["The probability is too near the threshold to call."] if decision.verdict == INDETERMINATE else []
+            doubt = self._doubt(verdict, rule.threshold)
+            return Decision(rule.name, verdict, summary, doubt, rule.threshold, rule.sensitivity, rule.specificity)
+        doubt = self._doubt(verdict, 0.5 if rule is None else rule)
+        return Decision("most-probable" if rule is None else "threshold", verdict, summary, doubt, rule)
 
     @property
-    def small_print(self) -> str:
+    def meaning(self) -> str:
         prevalence, disease = self.manifest.prevalence, _disease(self.manifest.positive)
-        return f"The probability assumes that {prevalence:.0%} of the scans sent show {disease}. {SCOPE}"
+        return (
+            f"The probability is the model's estimate that a scan which looks like this shows {disease}, "
+            f"assuming that {prevalence:.0%} of the scans sent do."
+        )
+
+    def _doubt(self, verdict: str, threshold: float) -> str | None:
+        if disagree(self.manifest, self.members, threshold):
+            return "The model's members disagree about this scan."
+        return "The probability is too near the threshold to call." if verdict == INDETERMINATE else None
 
     def _summary(self, verdict: str) -> str:
         disease, where = _disease(self.manifest.positive), WHERE[self.coverage]

@@ -8,12 +8,15 @@ from flask import Flask, Response
 from flask_bootstrap import Bootstrap5
 
 from groundglass.settings import Settings, bundled, read_settings
-from groundglass.web import api, failures, pages
+from groundglass.web import api, failures, filters, live, pages
 from groundglass.web.loading import Loader
 from groundglass.web.uploads import UploadRequest
 
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; form-action 'self'",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
@@ -42,7 +45,7 @@ def create_app(settings: Settings | None = None, load: bool = True) -> Flask:
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.extensions["groundglass"] = loader = Loader(settings)
     Bootstrap5(app)
-    for blueprint in (pages.blueprint, api.blueprint, failures.blueprint):
+    for blueprint in (pages.blueprint, live.blueprint, api.blueprint, failures.blueprint, filters.blueprint):
         app.register_blueprint(blueprint)
     app.after_request(_protect)
     if load:

@@ -7,6 +7,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 from groundglass.errors import ChoiceError, Refusal
 from groundglass.reading.results import Refused, as_json
 from groundglass.web.loading import loader_of
+from groundglass.web.pages import result_page
 from groundglass.web.uploads import UPLOAD
 
 blueprint = Blueprint("failures", __name__)
@@ -16,9 +17,9 @@ blueprint = Blueprint("failures", __name__)
 def past_limit(refusal: Refusal) -> ResponseReturnValue:
     """Raised while the form is still arriving; every other refusal is one of the results."""
     refused = Refused.of(UPLOAD, refusal)
-    if request.blueprint == "api":
+    if _wants_json():
         return {"readings": [as_json(refused)]}, 413
-    return render_template("results.html", results=[refused]), 413
+    return result_page([refused]), 413
 
 
 @blueprint.app_errorhandler(RequestEntityTooLarge)
@@ -34,6 +35,10 @@ def wrong_choice(error: ChoiceError) -> ResponseReturnValue:
 @blueprint.app_errorhandler(HTTPException)
 def failed(error: HTTPException) -> ResponseReturnValue:
     headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
-    if request.path.startswith("/api/"):
+    if _wants_json():
         return {"error": error.name, "message": error.description}, error.code or 500, headers
     return render_template("error.html", error=error), error.code or 500, headers
+
+
+def _wants_json() -> bool:
+    return request.path.startswith("/api/") or request.blueprint == "live"

@@ -1,20 +1,22 @@
 """From a multipart request to its readings, through one unlinked file."""
 
 import io
+from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Any, cast
 
 from flask import Request, request
+from pydantic import TypeAdapter, ValidationError
 
 from groundglass.errors import ChoiceError, Reason, Refusal
 from groundglass.imaging.files import File, Spool
-from groundglass.models.store import DEFAULT
 from groundglass.reading.reader import Choices
-from groundglass.reading.results import Reading, Refused, Result
+from groundglass.reading.results import Result
+from groundglass.reading.scoring import Watch
 from groundglass.web.loading import loader_of, reader_of
 
 UPLOAD = "upload"
-SWITCH = {"": False, "0": False, "false": False, "off": False, "1": True, "true": True, "on": True}
+CHOICES = TypeAdapter(Choices)
 
 
 class Part(io.IOBase):
@@ -55,29 +57,30 @@ class UploadRequest(Request):
             self.spool.close()
 
 
-def read_request() -> tuple[list[Result], int]:
-    """The results for the current request's `files`, and the HTTP status that goes with them."""
+def read_request(watch: Watch | None = None) -> Iterator[Result]:
+    """Parses the current request now. The results come as they are asked for, on any thread."""
     parts = ((cast(Part, upload.stream), upload.filename or "") for upload in request.files.getlist("files"))
     # A file input left empty is sent as a part with no name and no bytes.
     files = [part.file(name) for part, name in parts if name or part.size]
     if not files:
         raise ChoiceError("No file arrived. Send a scan in the multipart field named files.")
     source = files[0].origin if len({file.origin for file in files}) == 1 else UPLOAD
-    results = list(reader_of().read(source, files, _choices(), cast(UploadRequest, request).spool))
-    if any(isinstance(result, Reading) for result in results):
-        return results, 200
-    return results, 413 if any(isinstance(r, Refused) and r.reason == Reason.LIMIT for r in results) else 422
+    return reader_of().read(source, files, _choices(), cast(UploadRequest, request).spool, watch)
+
+
+def take_spool() -> Spool:
+    """For a response that outlasts its view. The caller now closes the spool, not the request."""
+    return cast(Spool, vars(request._get_current_object()).pop("spool"))  # type: ignore[attr-defined]
+
+
+def status_of(results: list[Result]) -> int:
+    refusals = [result.reason for result in results if result.status == "refused"]
+    return 200 if len(refusals) < len(results) else 413 if Reason.LIMIT in refusals else 422
 
 
 def _choices() -> Choices:
-    values = {name: value.strip() for name, value in request.values.items() if value.strip()}
     try:
-        threshold = float(values["threshold"]) if "threshold" in values else None
-    except ValueError:
-        raise ChoiceError("The threshold must be a number from 0 to 1, such as 0.3.") from None
-    one_study = SWITCH.get(values.get("one_study", "").lower())
-    if one_study is None:
-        raise ChoiceError("one_study must be true or false.")
-    return Choices(
-        values.get("model", DEFAULT), one_study, values.get("series"), values.get("operating_point"), threshold
-    )
+        return CHOICES.validate_python({name: text.strip() for name, text in request.values.items() if text.strip()})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ChoiceError(f"{fault['loc'][0]}: {fault['msg']}.") from None

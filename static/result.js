@@ -1,0 +1,99 @@
+// One result's card: ties the viewer, the chart, the key slices and the buttons together.
+// Every verdict comes from the server; choosing an operating point only shows another of them.
+import { Viewer } from "./viewer.js";
+
+export class Result {
+  constructor(card, pictures, readSeries) {
+    this.card = card;
+    this.pictures = pictures;
+    this.readSeries = readSeries;
+  }
+
+  get headline() {
+    return this.card.querySelector("[data-point]:not([hidden]) h2, [data-reason]").textContent;
+  }
+
+  focus() {
+    this.card.focus({ preventScroll: true });
+    this.card.querySelector(".identity").scrollIntoView({ block: "nearest" });
+    if (matchMedia("(max-width: 991px)").matches) this.card.parentElement.scrollIntoView();
+  }
+
+  /** Wired on first showing, since an upload may hold hundreds of studies. */
+  show(visible) {
+    this.card.hidden = !visible;
+    const data = this.card.querySelector("script");
+    if (!visible || !data || this.reading) return;
+    this.reading = JSON.parse(data.textContent);
+    this.points = [this.reading.operating_point, ...this.reading.operating_points];
+    this.wireSlices();
+    this.wireControls();
+  }
+
+  wireSlices() {
+    const { card, reading } = this;
+    const chart = card.querySelector(".chart svg");
+    const slider = card.querySelector(".chart input");
+    const keys = card.querySelectorAll(".strip button");
+    const viewer = new Viewer(card.querySelector(".viewer"), reading, this.pictures, (index, caption) => {
+      for (const key of keys) key.setAttribute("aria-current", Number(key.dataset.index) === index);
+      if (!chart) return;
+      chart.querySelector(".cursor").setAttribute("transform", `translate(${index})`);
+      slider.value = index;
+      slider.setAttribute("aria-valuetext", caption);
+    });
+    for (const key of keys) key.addEventListener("click", () => viewer.go(Number(key.dataset.index)));
+    if (!chart) return;
+    slider.addEventListener("input", () => viewer.go(Number(slider.value)));
+    const point = (event) => {
+      if (!event.buttons) return;
+      chart.setPointerCapture(event.pointerId);
+      const { left, width } = chart.getBoundingClientRect();
+      viewer.go(Math.floor(((event.clientX - left) / width) * reading.slices.length));
+    };
+    chart.addEventListener("pointerdown", point);
+    chart.addEventListener("pointermove", point);
+  }
+
+  wireControls() {
+    const { card } = this;
+    if (!this.readSeries) card.querySelector(".resend")?.remove();
+    for (const radio of card.querySelectorAll("[type=radio]")) radio.addEventListener("change", () => this.choose(radio.value));
+    const actions = {
+      print: () => window.print(),
+      copy: (button) => this.copy(button),
+      json: () => this.download(),
+      series: () => this.readSeries(card.querySelector(".resend select").value),
+    };
+    for (const button of card.querySelectorAll("[data-action]")) {
+      button.addEventListener("click", () => actions[button.dataset.action](button));
+    }
+  }
+
+  choose(name) {
+    const point = this.points.find((candidate) => candidate.name === name);
+    Object.assign(this.reading, { operating_point: point, verdict: point.verdict, summary: point.summary });
+    for (const part of this.card.querySelectorAll("[data-point]")) part.hidden = part.dataset.point !== name;
+  }
+
+  async copy(button) {
+    const text = this.card.querySelector("textarea:not([hidden])");
+    try {
+      await navigator.clipboard.writeText(text.value);
+      button.dataset.label ??= button.textContent;
+      button.textContent = "Copied";
+      setTimeout(() => (button.textContent = button.dataset.label), 1500);
+    } catch {
+      // Over plain HTTP a page may not write to the clipboard, so hand the text over selected.
+      text.closest("details").open = true;
+      text.focus();
+      text.select();
+    }
+  }
+
+  download() {
+    const href = URL.createObjectURL(new Blob([JSON.stringify(this.reading)], { type: "application/json" }));
+    Object.assign(document.createElement("a"), { href, download: "reading.json" }).click();
+    URL.revokeObjectURL(href);
+  }
+}
