@@ -1,0 +1,198 @@
+"""The `groundglass-train` command. TensorFlow is imported only once the options and the data are known to be good."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from groundglass.cli import Commands
+from groundglass.models.store import DEFAULT
+from groundglass.settings import read_settings
+from training.networks import table
+from training.options import Options
+
+EXISTING = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+COUNT, RATE = click.IntRange(1), click.FloatRange(0, min_open=True)
+PROBLEMS_SHOWN = 30
+
+data_argument = click.argument("data", nargs=-1, required=True, type=EXISTING)
+out_option = click.option("--out", type=FOLDER, help="Where the report goes.  [default: runs/COMMAND]")
+seed_option = click.option("--seed", default=0, type=click.IntRange(0, 2**31))
+SHARED = [
+    data_argument,
+    out_option,
+    seed_option,
+    click.option(
+        "--unseen", multiple=True, type=EXISTING, help="Another site's data, only ever scored. May be repeated."
+    ),
+    click.option("--work", type=FOLDER, help="Caches and checkpoints; runs may share it.  [default: OUT/work]"),
+    click.option("--name", default="", help="Put before the names of the exported models."),
+    click.option("--positive", help="The class that counts as disease.  [default: covid]"),
+    click.option("--backbones", help="A,B,C, or all.  [default: the paper's list]"),
+    click.option("--weights", default="auto", help="auto, keras, huggingface, random, or a folder."),
+    click.option("--paper", is_flag=True, help="The paper's own trio, scaling and class balance."),
+    click.option("--paper-scaling", is_flag=True, help="Feed every backbone 0 to 1, not its own range."),
+    click.option("--balance", is_flag=True, help="Cut every class down to the smallest."),
+    click.option("--crop", default="none", type=click.Choice(["none", "lungs"])),
+    click.option("--size", default=224, type=click.IntRange(75, 1024), help="The side of a network's input."),
+    click.option("--epochs", default=50, type=COUNT),
+    click.option("--batch", default=16, type=COUNT),
+    click.option("--live", is_flag=True, help="Augment afresh every epoch. Nothing is cached: far slower."),
+]
+JOINS = [click.option("--join-epochs", default=50, type=COUNT, help="For the small networks on members' outputs.")]
+FINE_TUNING = [
+    click.option("--patience", default=10, type=COUNT, help="Epochs without progress before fine-tuning stops.")
+]
+
+
+def options(repeats: int, learning_rate: float | None, views: int | None, *more: Any) -> Callable[[Any], Any]:
+    own = [
+        click.option("--repeats", default=repeats, type=COUNT, help="Splits under each protocol."),
+        click.option("--learning-rate", default=learning_rate, type=RATE, help="For each backbone alone."),
+        click.option(
+            "--views", default=views, type=click.IntRange(0), help="Cached augmented views of a training image."
+        ),
+    ]
+
+    def decorate(command: Any) -> Any:
+        for option in reversed([*SHARED, *own, *more]):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@click.group(cls=Commands, context_settings={"show_default": True, "max_content_width": 110})
+def main() -> None:
+    """Train and evaluate models for Groundglass.
+
+    DATA is a folder with an index.csv, a folder of class folders, or a folder of such sets. A killed
+    run goes on where it stopped when the same command is given again.
+    """
+
+
+@main.command()
+@options(5, None, None, *FINE_TUNING)
+@click.option(
+    "--tune",
+    default="none",
+    type=click.Choice(["none", "last-block", "all"]),
+    help="none is EDNC's way, all EnsembleDVX's.",
+)
+def select(learning_rate: float | None, views: int | None, **chosen: Any) -> None:
+    """Rank backbones on validation data and export the best three. Rate and views default to the paper's."""
+    frozen = chosen["tune"] == "none"
+    views = (3 if frozen else 0) if views is None else views
+    _train(
+        "select",
+        "ednc" if frozen else "dvx",
+        learning_rate=learning_rate or (1e-4 if frozen else 2e-3),
+        views=views,
+        **chosen,
+    )
+
+
+@main.command()
+@options(5, 1e-4, 3, *JOINS)
+@click.option("--join-learning-rate", default=1e-3, type=RATE, help="For the ensembles.")
+@click.option("--canet", is_flag=True, help="Also train CANet, from scratch: slow on a CPU. --paper implies it.")
+def ednc(canet: bool, **chosen: Any) -> None:
+    """Select three frozen backbones and train F-EDNC, FC-EDNC and O-EDNC on them."""
+    _train("ednc", "ednc", canet=canet or chosen["paper"], **chosen)
+
+
+@main.command()
+@options(5, 2e-3, 0, *JOINS, *FINE_TUNING)
+@click.option("--join-learning-rate", default=2e-3, type=RATE, help="For the stacker.")
+@click.option(
+    "--tune", default="all", type=click.Choice(["last-block", "all"]), help="last-block trains on cached activations."
+)
+def dvx(**chosen: Any) -> None:
+    """Select three fine-tuned backbones and stack them, and each pair, under five-fold cross-validation."""
+    _train("dvx", "dvx", **chosen)
+
+
+@main.command()
+@options(1, 1e-4, 3)
+@click.option("--members", help="A,B,C: networks in the store, as the members.")
+def consensus(**chosen: Any) -> None:
+    """The weighted consensus of five classical members, or of --backbones, or of stored --members."""
+    if not chosen["backbones"]:
+        chosen["views"] = 0
+    _train("consensus", "consensus", **chosen)
+
+
+@main.command()
+@data_argument
+@out_option
+@click.option("--model", default=DEFAULT)
+@click.option("--split", type=click.Choice(["train", "val", "test"]), help="Score only these rows of an index.")
+def evaluate(data: tuple[Path, ...], out: Path | None, model: str, split: str | None) -> None:
+    """Score a stored model on labelled data, as the app would read it."""
+    from training import evaluation
+
+    figures = evaluation.evaluate(data, model, split, read_settings())
+    _list(figures["problems"])
+    _report(figures, out or Path("runs/evaluate"))
+
+
+@main.command()
+@click.argument("data", type=EXISTING)
+@out_option
+@seed_option
+@click.option("--store", type=FOLDER, help="Where the two models go.  [default: the user's store]")
+@click.option("--scale", default=1.0, type=RATE, help="Multiplies every stage's number of steps.")
+@click.option("--score/--no-score", default=True, help="Once the model is frozen, score the test splits for its card.")
+def default(data: Path, out: Path | None, store: Path | None, **chosen: Any) -> None:
+    """Rebuild the lung finder and the default model from the public sets in DATA."""
+    from training.default.build import build
+
+    settings = read_settings()
+    build(data, out or Path("runs/default"), store or settings.model_store, settings, **chosen)
+
+
+def _train(command: str, method: str, paper: bool, out: Path | None, work: Path | None, **chosen: Any) -> None:
+    from training.splits import SCHEMES, Scheme, make_splits
+    from training.survey import survey
+
+    if paper:
+        chosen["backbones"] = chosen["backbones"] or table.TRIOS.get(method)
+        chosen |= {"paper_scaling": True, "balance": chosen["balance"] or method == "ednc"}
+    out = out or Path("runs", command)
+    run_options = Options(command=command, out=out, work=work or out / "work", **chosen)
+    table.named(run_options.backbones or "")
+    if run_options.weights not in table.SOURCES and not Path(run_options.weights).is_dir():
+        raise click.BadParameter(f"give a folder, or one of {', '.join(table.SOURCES)}.", param_hint="--weights")
+    settings, corpus = read_settings(), survey(run_options.data, run_options.unseen, run_options.positive)
+    _list(corpus.problems)
+    scheme = Scheme(*SCHEMES[method], run_options.repeats, folds=method == "dvx", balance=run_options.balance)
+    splits = make_splits(corpus, scheme, run_options.seed)
+
+    from training.experiment import carry_out
+    from training.run import Run
+
+    run = Run(run_options, settings, corpus, splits)
+    _report(carry_out(run), out)
+    for folder in run.exported.values():
+        click.echo(f"Exported {folder}")
+
+
+def _list(problems: Sequence[str]) -> None:
+    for problem in problems[:PROBLEMS_SHOWN]:
+        click.echo(problem, err=True)
+    if len(problems) > PROBLEMS_SHOWN:
+        click.echo(f"The report lists {len(problems) - PROBLEMS_SHOWN} more problems.", err=True)
+
+
+def _report(figures: dict[str, Any], out: Path) -> None:
+    from training.reports.rendering import interval, write_report
+
+    path = write_report(figures, out)
+    for protocol in figures["protocols"]:
+        click.echo(f"\nAccuracy, {protocol}")
+        for name, model in figures["models"].items():
+            if protocol in model["protocols"]:
+                click.echo(f"  {name:<28}{interval(model['protocols'][protocol]['metrics']['accuracy'])}")
+    click.echo("\n".join(["", *figures["warnings"], *figures["notes"], f"Report: {path}"]))

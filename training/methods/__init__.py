@@ -1,0 +1,1 @@
+"""The three published methods, each a few functions over members."""

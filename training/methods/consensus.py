@@ -1,0 +1,141 @@
+"""The weighted consensus, of five classical members, of backbones trained here, or of stored networks."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import skops.io
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from tqdm import tqdm
+
+from groundglass.models import classical
+from groundglass.models.consensus import vote
+from groundglass.models.hdf5 import open_network
+from groundglass.models.store import Store
+from training.errors import TrainingError
+from training.feeds import Feed, key_of
+from training.methods.selection import new_image, rounds, weights_of
+from training.networks import assembly
+from training.networks.graphs import graft_outputs
+from training.publishing import publish_classical, publish_network
+from training.run import Outcome, Run
+from training.splits import Split
+
+NAME = "Consensus"
+CLASSICAL_SIZE = 150
+CLASSICAL: dict[str, Callable[[int, int], Any]] = {
+    "logistic-regression": lambda seed, rarest: LogisticRegression(max_iter=300),
+    "svm": lambda seed, rarest: CalibratedClassifierCV(SVC(), cv=min(3, rarest), ensemble=False),
+    "nearest-neighbours": lambda seed, rarest: KNeighborsClassifier(min(5, rarest), algorithm="brute"),
+    "decision-tree": lambda seed, rarest: DecisionTreeClassifier(random_state=seed),
+    "random-forest": lambda seed, rarest: RandomForestClassifier(random_state=seed, n_jobs=-1),
+}
+"""From a seed and the size of the smallest class."""
+
+
+def consensus(run: Run) -> None:
+    if run.options.members and run.options.backbones:
+        raise TrainingError("Give --members or --backbones, not both.")
+    (_of_stored if run.options.members else _of_backbones if run.options.backbones else _of_classical)(run)
+
+
+def _vote(run: Run, members: Sequence[Outcome]) -> Outcome:
+    weights = weights_of(run, members)
+    parts = (np.stack([getattr(member, part) for member in members], axis=1) for part in ("val", "test", "unseen"))
+    val, test, unseen = (vote(part, np.array(list(weights.values())), run.corpus.positive) for part in parts)
+    timed = [member.seconds for member in members if member.seconds]
+    seconds = (sum(t[0] for t in timed), sum(t[1] for t in timed)) if timed else None
+    run.outcomes.append(Outcome(NAME, members[0].split, val, test, unseen, members=weights, seconds=seconds))
+    return run.outcomes[-1]
+
+
+def _of_backbones(run: Run) -> None:
+    for split, members in rounds(run, keep=None, fewest=2):
+        outcome = _vote(run, [member.outcome for member in members])
+        if split is run.splits[0]:
+            image = new_image(run)
+            publish_network(
+                run, outcome, assembly.assemble(image, [m.branch(image) for m in members], None, run.corpus.positive)
+            )
+
+
+def _of_classical(run: Run) -> None:
+    run.options = replace(run.options, size=CLASSICAL_SIZE)
+    feed = run.images(CLASSICAL_SIZE, run.options.crop).through("flat", (CLASSICAL_SIZE**2,), classical.flatten)
+    for split in tqdm(run.splits, NAME, unit="split"):
+        trained = [_classical_member(run, name, feed, split) for name in tqdm(CLASSICAL, "Members", leave=False)]
+        run.outcomes += [outcome for outcome, _ in trained]
+        outcome = _vote(run, [outcome for outcome, _ in trained])
+        if split is run.splits[0]:
+            publish_classical(run, outcome, [path for _, path in trained])
+
+
+def _classical_member(run: Run, name: str, feed: Feed, split: Split) -> tuple[Outcome, Path]:
+    labels, seed = run.corpus.labels[split.train], run.options.seed + split.repeat
+    path = run.options.work / "classical" / f"{key_of(name, feed.key, split.train, labels, seed)}.skops"
+    if not path.exists():
+        if (rarest := int(np.bincount(labels).min())) < 2:
+            raise TrainingError("The classical members need at least two training images of each class.")
+        rows, began = feed.plain(split.train), time.monotonic()
+        estimator = CLASSICAL[name](seed, rarest).fit(rows, labels)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".seconds").write_text(str(time.monotonic() - began))
+        skops.io.dump(estimator, path.with_suffix(".partial"))
+        path.with_suffix(".partial").replace(path)
+    estimator, began = skops.io.load(path, trusted=classical.TRUSTED), time.monotonic()
+    val, test, unseen = run.score(split, lambda indices: estimator.predict_proba(feed.plain(indices)))
+    seconds = (
+        float(path.with_suffix(".seconds").read_text()),
+        (time.monotonic() - began) / (len(val) + len(test) + len(unseen)),
+    )
+    return Outcome(name, split, val, test, unseen, seconds=seconds), path
+
+
+def _of_stored(run: Run) -> None:
+    """The members are taken as they are; only their weights are learned."""
+    store = Store(run.settings.model_store)
+    stored = [store.model(name.strip()) for name in dict.fromkeys(str(run.options.members).split(","))]
+    first = stored[0].manifest
+    for model in stored:
+        manifest = model.manifest
+        if manifest.join != "network" or (manifest.classes, manifest.size, manifest.crop) != (
+            run.corpus.classes,
+            first.size,
+            first.crop,
+        ):
+            raise TrainingError(
+                f"{model.name} cannot be a member: members are networks with probabilities of their own, "
+                f"the classes {', '.join(run.corpus.classes)}, and one size and crop."
+            )
+        if shared := set(manifest.trained_on) & set(run.corpus.sources):
+            run.notes.append(
+                f"{model.name} was trained on {', '.join(sorted(shared))}, so its figures there may be too good."
+            )
+    run.options = replace(run.options, size=first.size, crop=first.crop)
+    image, images = new_image(run), run.images(first.size, first.crop)
+    networks = (open_network(model.folder / str(model.manifest.network)) for model in stored)
+    outputs = [graft_outputs(network, image, f"member{i}") for i, network in enumerate(networks)]
+    feeds = [
+        run.frozen(m.name, images, keras.Model(image, own["probabilities"]))
+        for m, own in zip(stored, outputs, strict=True)
+    ]
+    for split in run.splits:
+        members = [
+            Outcome(model.name, split, *run.score(split, feed.plain)) for model, feed in zip(stored, feeds, strict=True)
+        ]
+        run.outcomes += members
+        outcome = _vote(run, members)
+        if split is run.splits[0]:
+            named = {"members": assembly.stacked([own["probabilities"] for own in outputs])}
+            if maps := [own["activation"] for own in outputs if "activation" in own]:
+                named["activation"] = assembly.summed(maps)
+            publish_network(run, outcome, keras.Model(image, named))

@@ -1,0 +1,69 @@
+"""Export a run's model to the user's store, with its manifest and its card."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import keras
+import numpy as np
+
+from groundglass.models.manifest import Manifest, Member
+from training import export
+from training.labels import NON_INFORMATIVE
+from training.operating_points import operating_points
+from training.reports.charts import curves
+from training.reports.figures import protocol_figures
+from training.reports.rendering import render
+from training.run import Outcome, Run
+
+
+def publish_network(run: Run, outcome: Outcome, network: keras.Model) -> None:
+    members = [Member(name=name, weight=weight) for name, weight in outcome.members.items()]
+    with _publishing(run, outcome, members, "network" if "probabilities" in network.output else "vote") as folder:
+        export.save_network(network, folder)
+
+
+def publish_classical(run: Run, outcome: Outcome, paths: Sequence[Path]) -> None:
+    members = [Member(name=name, weight=weight, file=f"{name}.skops") for name, weight in outcome.members.items()]
+    with _publishing(run, outcome, members, "vote") as folder:
+        for member, path in zip(members, paths, strict=True):
+            shutil.copyfile(path, folder / str(member.file))
+        # Two of the members are their training images.
+        (folder / ".gitignore").write_text("*\n")
+
+
+@contextmanager
+def _publishing(run: Run, outcome: Outcome, members: list[Member], join: Literal["network", "vote"]) -> Iterator[Path]:
+    corpus, split = run.corpus, outcome.split
+    target = run.settings.model_store / re.sub(r"[^\w.]+", "-", f"{run.options.name} {outcome.model}".lower()).strip(
+        "-."
+    )
+    sources = tuple(sorted(set(corpus.sources[split.train].tolist())))
+    with export.staged(target) as folder:
+        yield folder
+        files, positive = export.hashes(folder), corpus.labels == corpus.positive
+        manifest = Manifest(
+            version=export.version_of(files),
+            description=f"{outcome.model}, trained on {', '.join(sources)}",
+            size=run.options.size,
+            files=files,
+            network=export.NETWORK if export.NETWORK in files else None,
+            classes=corpus.classes,
+            positive=corpus.classes[corpus.positive],
+            non_informative=NON_INFORMATIVE if NON_INFORMATIVE in corpus.classes else None,
+            crop=run.options.crop,
+            members=tuple(members),
+            join=join,
+            operating_points=operating_points(positive[split.val], outcome.val[:, corpus.positive]),
+            prevalence=round(float(np.mean(positive[split.train])), 3),
+            trained_on=sources,
+        )
+        figures = protocol_figures(corpus, [outcome])
+        card = render(
+            "card.md", name=target.name, manifest=manifest, figures=figures, images=len(split.train), notes=run.notes
+        )
+        export.describe(folder, manifest, card, curves({"protocols": figures}))
+    run.exported[outcome.model] = target

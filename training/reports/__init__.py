@@ -1,0 +1,1 @@
+"""Figures with their intervals, and the reports and cards that show them."""
