@@ -1,0 +1,1 @@
+"""The recipe for the lung finder and the default model."""
