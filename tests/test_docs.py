@@ -1,0 +1,36 @@
+"""The docs' tables say what the code does."""
+
+import re
+import tomllib
+
+from groundglass.errors import Reason
+from groundglass.settings import Settings
+from tests.support import ROOT
+
+
+def table(page, heading):
+    section = (ROOT / "docs" / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `([\w-]+)` \| (.*?) \|", section, re.MULTILINE))
+
+
+def test_every_refusal_code_is_listed():
+    assert list(table("input.md", "Refusals")) == list(Reason)
+
+
+def test_every_setting_is_listed_and_every_limit_has_its_default():
+    limits, others = table("input.md", "Limits"), table("running.md", "Settings")
+    fields = {f"GROUNDGLASS_{name.upper()}": field for name, field in Settings.model_fields.items()}
+    assert limits.keys() | others.keys() == fields.keys()
+    assert limits == {name: f"{fields[name].default:,}" for name in fields if "_MAX_" in name}
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_requirements_pin_every_dependency():
+    pinned = set(re.findall(r"^([\w-]+)==", (ROOT / "requirements.txt").read_text(), re.MULTILINE))
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {re.match(r"[\w-]+", requirement)[0] for requirement in declared} <= pinned

@@ -1,0 +1,113 @@
+"""The commands as a researcher uses them."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+
+import keras
+import pytest
+
+from groundglass.imaging.window import lung_window
+from tests.phantom import chest, dataset, encoded, picture
+from tests.support import contents, write
+
+SMALL = ("--backbones", "ResNet18,MobileNet", "--weights", "random", "--size", 75, "--views", 1, "--join-epochs", 2)
+
+
+def results(figures):
+    return {name: model["protocols"] for name, model in figures["models"].items()}
+
+
+def test_a_report_has_three_protocols_and_stands_alone(train, phantoms, elsewhere, tmp_path):
+    figures, printed = train("ednc", phantoms, "--unseen", elsewhere, *SMALL, "--epochs", 2, "--repeats", 2)
+    assert figures["protocols"] == ["by image", "by patient", "unseen site"]
+    for model in figures["models"].values():
+        assert [own["splits"] for own in model["protocols"].values()] == [2, 2, 2]
+        accuracy = model["protocols"]["by patient"]["metrics"]["accuracy"]
+        assert accuracy["low"] <= accuracy["value"] <= accuracy["high"]
+    assert len(figures["models"]["F-EDNC"]["learning_curves"]["by image"]["val_loss"]) == 2
+    assert figures["models"]["F-EDNC"]["megabytes"] > 40
+    assert {row["against"] for row in figures["mann_whitney"]} >= {"ResNet18", "Histogram baseline"}
+    html = (tmp_path / "out/report.html").read_text()
+    assert not re.search(r'(src|href)="(?!data:)', html)
+    # The phantom's opacities show in its histogram.
+    assert "no evidence of reading the lungs" in html
+    assert "no evidence of reading the lungs" in printed
+
+
+def test_a_killed_run_goes_on_where_it_stopped(train, phantoms, tmp_path):
+    arguments = ["select", phantoms, *SMALL[:-2], "--epochs", 20, "--repeats", 1]
+    done = tmp_path / "out/work/networks"
+    command = [sys.executable, "-m", "training", *map(str, arguments), "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not list(done.glob("?" * 20 + ".npz")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    before = {path: path.stat().st_mtime_ns for path in done.glob("?" * 20 + ".npz")}
+    assert len(before) < 4
+    resumed, _ = train(*arguments)
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+    assert results(resumed) == results(train(*arguments, "--work", tmp_path / "fresh")[0])
+
+
+def test_three_classes_as_the_consensus_papers_data_comes(train, tmp_path):
+    heights = {"pCT": (0.3, "right"), "nCT": (0.3, None), "NiCT": (0.0, None)}
+    files = {
+        f"{name}/{i}.png": picture(lung_window(chest(h + i / 300, side)))
+        for name, (h, side) in heights.items()
+        for i in range(8)
+    }
+    figures, _ = train("consensus", write(files, tmp_path / "hust"), "--name", "hust")
+    consensus = figures["models"]["Consensus"]
+    assert figures["classes"] == ["covid", "no-lung", "non-covid"]
+    assert [len(rows) for rows in consensus["protocols"]["by image"]["sweep"].values()] == [9, 9, 9]
+    assert consensus["protocols"]["by image"]["metrics"]["accuracy"]["value"] == 1
+    assert json.loads((tmp_path / "store/hust-consensus/manifest.json").read_text())["non_informative"] == "no-lung"
+    scored, _ = train("evaluate", tmp_path / "hust", "--model", "hust-consensus")
+    assert "was trained on hust" in scored["warnings"][0]
+    assert scored["models"]["hust-consensus"]["protocols"]["hust, slices"]["metrics"]["accuracy"]["value"] == 1
+
+
+def test_evaluate_gives_the_apps_verdicts_and_counts_a_refusal_as_an_error(train, read, tmp_path):
+    files = {f"covid/{i}.dcm": encoded(dataset(chest(0.3 + i / 50, "right"), PatientID=f"P{i // 2}")) for i in range(4)}
+    files |= {"covid/neck.dcm": encoded(dataset(chest(0), PatientID="P0"))}
+    figures, printed = train("evaluate", write(files, tmp_path / "mine"))
+    called = [read({name: content})[0].get("verdict") == "covid" for name, content in files.items()]
+    protocols = figures["models"]["default"]["protocols"]
+    assert protocols["mine, slices"]["metrics"]["sensitivity"]["value"] == sum(called) / 5
+    assert protocols["mine, patients"]["images"] == 2
+    assert "1 refused" in printed
+
+
+def test_weights_that_cannot_be_had_are_an_error_or_a_named_skip(train, phantoms, tmp_path):
+    (weights := tmp_path / "weights").mkdir()
+    _, printed = train("select", phantoms, "--backbones", "Xception", "--weights", weights, status=2)
+    assert "Xception.h5" in printed
+    keras.applications.MobileNet(include_top=False, weights=None).save_weights(weights / "MobileNet.weights.h5")
+    figures, _ = train("select", phantoms, "--weights", weights, "--size", 75, "--epochs", 1, "--repeats", 1)
+    assert sum(note.startswith("Skipped") for note in figures["notes"]) == 15
+    assert figures["notes"][-1].endswith("--backbones MobileNet")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["select", "--backbones", "AlexNet"], "Choose from: VGG16"),
+        (["select", "--weights", "nowhere"], "give a folder"),
+        (["select", "--positive", "flu"], "the classes are: covid, non-covid"),
+        (["ednc", "--backbones", "MobileNet", "--weights", "random"], "at least 2 backbones"),
+        (["consensus", "--members", "nope"], "no model named"),
+        (["default"], "lacks the sets"),
+    ],
+)
+def test_wrong_usage(train, phantoms, arguments, words):
+    assert words in train(arguments[0], phantoms, *arguments[1:], status=2)[1]
+
+
+def test_problems_are_told_before_training_starts(train, phantoms, tmp_path):
+    data = write(contents(phantoms) | {"COVID/broken.png": b"\x89PNG"}, tmp_path / "data")
+    _, printed = train("select", data, "--backbones", "Xception", "--weights", tmp_path, status=2)
+    assert printed.index("broken.png") < printed.index("Xception")

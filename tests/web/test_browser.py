@@ -1,0 +1,308 @@
+"""The reading page in Chromium, on real studies, on a workstation and on a phone."""
+
+import csv
+import io
+import json
+
+import pytest
+from playwright.sync_api import expect
+from pypdf import PdfReader
+
+from tests.phantom import named, picture, volume, zipped
+from tests.reading.test_real_scans import greys
+from tests.support import contents, numbers, post, write
+
+
+@pytest.fixture(scope="module")
+def chest(dicom):
+    return dicom / "chest"
+
+
+def send(page, path):
+    page.get_by_label("whole folder" if path.is_dir() else "Files or a zip").set_input_files(path)
+    page.get_by_role("button", name="Read", exact=True).click()
+
+
+def upload(page, path):
+    send(page, path)
+    expect(page.locator(".result:visible")).to_be_visible()
+
+
+def verdict(page):
+    return page.locator("[data-verdict]:visible")
+
+
+def shown(page):
+    """The slice on the canvas, once the canvas has caught up."""
+    index = page.locator(".viewer:visible").get_attribute("data-index")
+    expect(page.locator("canvas:visible")).to_have_attribute("data-painted", index)
+    return int(index)
+
+
+def pixels(page):
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page.locator("canvas:visible").evaluate("canvas => canvas.toDataURL()")
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.get_by_text(name).click()
+    return download.value.path().read_text("utf-8-sig")
+
+
+def tab_to(page, target):
+    for _ in range(40):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail("The keyboard does not reach it.")
+
+
+@pytest.mark.parametrize("study", ["covid-whole", "covid-part", "negative-whole", "cancer-two-series"])
+def test_the_page_shows_the_apis_reading(study, chest, page, url, audit):
+    [reading] = post(url, contents(chest / study)).json()["readings"]
+    upload(page, chest / study)
+    expect(verdict(page)).to_have_text(reading["summary"])
+    expect(verdict(page)).to_be_in_viewport()
+    for name, probability in reading["probabilities"].items():
+        assert page.get_by_role("progressbar", name=name, exact=True).evaluate("bar => bar.value") == probability
+    for fact in (*reading["patient"].values(), " ".join(reading["series"]["description"].split())):
+        assert fact in page.locator(".identity").inner_text()
+    assert shown(page) == reading["key_slices"][0]["index"]
+    assert page.locator(".side").all_inner_texts() == ["R", "L"]
+    assert page.locator(".members tr").count() == 4
+    assert page.locator("body").inner_text().count("not a certified medical device") == 1
+    assert numbers(json.loads(downloaded(page, "Download JSON"))) == numbers(reading)
+    audit(page)
+
+
+def test_the_viewer_and_the_chart(chest, page):
+    upload(page, chest / "negative-whole")
+    canvas, first = page.locator("canvas"), shown(page)
+    canvas.hover()
+    page.mouse.wheel(0, 120)
+    expect(page.get_by_role("slider")).to_have_value(str(first + 1))
+    expect(page.locator(".cursor")).to_have_attribute("transform", f"translate({first + 1})")
+    box = canvas.bounding_box()
+
+    def drag(dx, dy):
+        page.mouse.move(x := box["x"] + box["width"] / 2, y := box["y"] + box["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(x + dx, y + dy, steps=4)
+        page.mouse.up()
+
+    drag(0, -box["height"] / 10)
+    assert shown(page) == first + 1 - 5
+    whole = pixels(page)
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -240)
+    page.keyboard.up("Control")
+    assert (zoomed := pixels(page)) != whole
+    page.keyboard.down("Shift")
+    drag(30, 30)
+    page.keyboard.up("Shift")
+    assert (shown(page), pixels(page) != zoomed) == (first - 4, True)
+    page.get_by_role("button", name="Reset").click()
+    assert pixels(page) == whole
+
+    chart = page.locator(".chart svg")
+    chart.click(position={"x": chart.bounding_box()["width"] / 2, "y": 20})
+    assert shown(page) == 25
+    page.locator(".strip button").first.click()
+    assert shown(page) == first
+
+
+def test_touch_scrolls_and_pinches(chest, visit):
+    page = visit(390)
+    upload(page, chest / "covid-part")
+    page.locator("canvas").scroll_into_view_if_needed()
+    box, session = page.locator("canvas").bounding_box(), page.context.new_cdp_session(page)
+
+    def touch(*moments):
+        for kind, fingers in zip(("touchStart", "touchMove", "touchEnd"), (*moments, []), strict=True):
+            points = [{"x": box["x"] + x, "y": box["y"] + y, "id": i} for i, (x, y) in enumerate(fingers)]
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    touch([(150, box["height"] - 60)], [(150, 5)])
+    assert shown(page) == 0
+    before = pixels(page)
+    touch([(140, 150), (180, 150)], [(100, 150), (220, 150)])
+    assert (shown(page), pixels(page) != before) == (0, True)
+
+
+def test_by_keyboard_alone(chest, page):
+    press = page.keyboard.press
+    # Listening from the start, since a key can open the chooser before Playwright has begun to intercept it.
+    page.on("filechooser", lambda chooser: None)
+    tab_to(page, page.get_by_label("whole folder"))
+    with page.expect_file_chooser() as chooser:
+        press("Space")
+    chooser.value.set_files(chest / "cancer-two-series")
+    tab_to(page, page.get_by_role("button", name="Read", exact=True))
+    press("Enter")
+    expect(page.locator(".result")).to_be_focused()
+    first, outlined = shown(page), pixels(page)
+    press("o")
+    assert pixels(page) != outlined
+    press("o")
+    assert pixels(page) == outlined
+    press("+")
+    assert (zoomed := pixels(page)) != outlined
+    press("Shift+ArrowLeft")
+    assert pixels(page) != zoomed
+    tab_to(page, page.locator("canvas"))
+    press("Home")
+    press("ArrowDown")
+    assert shown(page) == 1
+    tab_to(page, page.locator(".strip button").first)
+    press("Enter")
+    assert shown(page) == first
+    tab_to(page, page.get_by_role("slider"))
+    press("End")
+    assert shown(page) == 14
+    tab_to(page, page.get_by_label("Balanced"))
+    press("ArrowDown")
+    expect(page.locator(".alert[data-point=few-false-negatives]")).to_be_visible()
+    tab_to(page, page.get_by_label("Series", exact=True))
+    press("ArrowDown")
+    press("Tab")
+    press("Enter")
+    expect(page.locator(".identity")).to_contain_text("B40f")
+    expect(page.locator(".skipped")).to_contain_text("B70f")
+    tab_to(page, page.get_by_role("button", name="Copy report text"))
+    press("Enter")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+
+
+def test_another_model_needs_no_second_choosing(chest, page):
+    upload(page, chest / "covid-part")
+    page.get_by_label("Model", exact=True).select_option("always-clear")
+    page.get_by_role("button", name="Read", exact=True).click()
+    expect(page.get_by_role("link", name="always-clear")).to_be_visible()
+    expect(verdict(page)).to_contain_text("Opacities that are not typical of COVID-19")
+
+
+def test_an_operating_point_changes_the_verdict_the_text_and_the_download(chest, page, url):
+    upload(page, chest / "negative-with-opacities")
+    page.route("**/predict/**", lambda route: pytest.fail("The server was asked again."))
+    for point in post(url, contents(chest / "negative-with-opacities")).json()["readings"][0]["operating_points"]:
+        page.get_by_label(point["name"].replace("-", " ")).check()
+        expect(verdict(page)).to_have_text(point["summary"])
+        expect(page.locator("tr:has(:checked)")).to_contain_text(f"{point['sensitivity']:.0%}")
+        page.locator("[data-action=copy]").click()
+        text = page.evaluate("navigator.clipboard.readText()")
+        assert point["summary"] in text
+        assert point["name"] in text
+        assert json.loads(downloaded(page, "Download JSON"))["operating_point"] == point
+
+
+def test_the_report_is_one_page(chest, page):
+    upload(page, chest / "covid-whole")
+    page.evaluate("window.print = () => { document.title = 'printed' }; 0")
+    page.get_by_role("button", name="Print").click()
+    expect(page).to_have_title("printed")
+    for paper in ("A4", "Letter"):
+        [sheet] = PdfReader(io.BytesIO(page.pdf(format=paper, prefer_css_page_size=True))).pages
+        text = " ".join(sheet.extract_text().split())
+        for words in (verdict(page).inner_text(), "Millilitres", "counted most", "Model default", "version"):
+            assert words in text
+        assert len(sheet.images) == 4
+
+
+def test_several_studies_make_a_sortable_table_and_a_csv(chest, dicom, page, tmp_path, audit):
+    files = {
+        f"{name}/{file}": content
+        for name in ("covid-part", "negative-with-opacities")
+        for file, content in contents(chest / name).items()
+    }
+    files |= contents(dicom / "refuse/mr.dcm") | named(
+        volume(7, PatientName="=cmd()", PatientID="<b>1</b>"), "phantom/{}"
+    )
+    upload(page, write({"all.zip": zipped(files)}, tmp_path) / "all.zip")
+    cells = page.locator(".studies tbody tr td:nth-child(5)")
+    for descending in (False, True):
+        page.get_by_role("button", name="Probability").click()
+        values = cells.evaluate_all("cells => cells.map(cell => Number(cell.dataset.value))")
+        assert (len(values), values) == (4, sorted(values, reverse=descending))
+    page.get_by_role("link", name="all.zip/phantom").press("Enter")
+    expect(page.locator(".identity:visible")).to_contain_text("<b>1</b>")
+    assert shown(page) in range(7)
+    rows = list(csv.DictReader(io.StringIO(downloaded(page, "Export CSV"))))
+    assert [row["status"] for row in rows].count("read") == 3
+    assert "'=cmd()" in [row["patient_name"] for row in rows]
+    audit(page)
+
+
+def test_dropping_a_folder(chest, page):
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(chest / "covid-whole")], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 200, "y": 200, "data": data})
+    expect(page.locator(".caption")).to_contain_text("of 124")
+
+
+def test_pasting_a_screenshot(real_slice, page, url):
+    put = """bytes => navigator.clipboard.write([
+        new ClipboardItem({"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])"""
+    page.evaluate(put, list(picture(greys(real_slice)[0])))
+    page.keyboard.press("Control+V")
+    [original] = post(url, contents(real_slice)).json()["readings"]
+    probability = page.locator('[data-class="covid"]').get_attribute("data-probability")
+    assert float(probability) == pytest.approx(original["probabilities"]["covid"], abs=0.02)
+    assert page.locator(".side").count() == 0
+
+
+def test_progress_shows_and_can_be_cancelled(chest, page, audit):
+    session = page.context.new_cdp_session(page)
+    session.send("Network.enable")
+
+    def throttle(up, down):
+        session.send(
+            "Network.emulateNetworkConditions",
+            {"offline": False, "latency": 0, "uploadThroughput": up, "downloadThroughput": down},
+        )
+
+    for speeds, stage in (((1e6, -1), "Sending…"), ((-1, 3e5), "Reading slice")):
+        throttle(*speeds)
+        send(page, chest / "covid-whole")
+        expect(page.locator("#stage")).to_contain_text(stage)
+        expect(page.locator("#progress")).not_to_have_attribute("value", "0")
+        audit(page)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("Cancelled")
+        assert page.locator(".result").count() == 0
+    throttle(-1, -1)
+    page.keyboard.press("Enter")
+    expect(verdict(page)).to_be_visible()
+
+
+def test_refusals_and_errors_appear_in_place(dicom, page, visit, url, audit):
+    audit(page)
+    page.get_by_role("button", name="Read", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("Choose the scan's files")
+    upload(page, dicom / "refuse/chest-xray.dcm")
+    expect(page.get_by_role("alert")).to_contain_text("radiograph, not a CT image. Send the axial series")
+    audit(page)
+    page.context.set_offline(True)
+    send(page, dicom / "refuse/mr.dcm")
+    expect(page.get_by_role("alert")).to_contain_text("Press Read to try again")
+    assert (page.url, page.locator(".result").count()) == (f"{url}/", 0)
+    assert "ERR_INTERNET_DISCONNECTED" in visit.complaints.pop()
+
+
+def test_the_plain_form_works_without_script(chest, visit, url):
+    page = visit(java_script_enabled=False)
+    page.get_by_label("Series number").fill("3")
+    upload(page, chest / "cancer-two-series")
+    assert page.url == f"{url}/predict"
+    expect(page.locator(".identity")).to_contain_text("B40f")
+    expect(verdict(page)).to_be_visible()
+    assert page.locator(".slice").first.bounding_box()["width"] > 400
+    expect(page.locator("canvas")).to_be_hidden()
+
+
+def test_the_models_page(page, audit):
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_role("heading", name="Default model")).to_be_visible()
+    assert page.get_by_alt_text("curves of default").evaluate("image => image.decode().then(() => image.naturalWidth)")
+    audit(page)
