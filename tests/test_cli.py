@@ -36,7 +36,7 @@ def test_the_table(groundglass, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "environment", "words"),
+    ("arguments", "variables", "words"),
     [
         (["absent.dcm"], {}, "does not exist"),
         (["scan.zip", "--model", "nope"], {}, "Choose from: default"),
@@ -45,8 +45,8 @@ def test_the_table(groundglass, tmp_path):
         (["scan.zip"], {"GROUNDGLASS_CACHE": "head.dcm"}, "cannot be written"),
     ],
 )
-def test_wrong_usage(groundglass, arguments, environment, words):
-    done = groundglass("read", *arguments, **environment)
+def test_wrong_usage(groundglass, arguments, variables, words):
+    done = groundglass("read", *arguments, **variables)
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
     assert "Traceback" not in done.stderr

@@ -35,7 +35,9 @@ def test_disease_in_a_fifth_of_the_slices_is_not_missed_at_any_height(study, rea
     scores[start : start + fifth] = 0.95
     lung = np.sin(np.linspace(0.15, np.pi - 0.15, count))
     doubt = reader.classifiers["default"].manifest.operating_points[0].doubt
-    assert study(scores, slice_weights(np.ones(count), lung)) > doubt[1]
+    # At the very apex or base a fifth of the slices is far less than a fifth of the lung, and may be left in doubt.
+    at_an_end = start < fifth or start > count - 2 * fifth
+    assert study(scores, slice_weights(np.ones(count), lung)) > doubt[0 if at_an_end else 1]
 
 
 def test_a_dense_slice_between_open_ones_counts_in_full():

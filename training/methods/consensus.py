@@ -11,12 +11,15 @@ import numpy as np
 import skops.io
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from tqdm import tqdm
 
+from groundglass.arrays import Array
 from groundglass.models import classical
 from groundglass.models.consensus import vote
 from groundglass.models.hdf5 import open_network
@@ -32,14 +35,27 @@ from training.splits import Split
 
 NAME = "Consensus"
 CLASSICAL_SIZE = 150
-CLASSICAL: dict[str, Callable[[int, int], Any]] = {
-    "logistic-regression": lambda seed, rarest: LogisticRegression(max_iter=300),
-    "svm": lambda seed, rarest: CalibratedClassifierCV(SVC(), cv=min(3, rarest), ensemble=False),
-    "nearest-neighbours": lambda seed, rarest: KNeighborsClassifier(min(5, rarest), algorithm="brute"),
-    "decision-tree": lambda seed, rarest: DecisionTreeClassifier(random_state=seed),
-    "random-forest": lambda seed, rarest: RandomForestClassifier(random_state=seed, n_jobs=-1),
+KERNEL_IMAGES = 4000
+
+
+def _svm(rows: Array, rarest: int, seed: int) -> Any:
+    """An RBF SVM. libsvm takes minutes over 22,500 pixels, pair by pair; this kernel map is one matrix product.
+
+    It is exact while every training image is in the map.
+    """
+    gamma = 1 / (rows.shape[1] * float(rows.var()) or 1)
+    kernel = Nystroem(gamma=gamma, n_components=min(len(rows), KERNEL_IMAGES), random_state=seed)
+    return make_pipeline(kernel, CalibratedClassifierCV(SVC(kernel="linear"), cv=min(3, rarest), ensemble=False))
+
+
+CLASSICAL: dict[str, Callable[[Array, int, int], Any]] = {
+    "logistic-regression": lambda rows, rarest, seed: LogisticRegression(max_iter=300),
+    "svm": _svm,
+    "nearest-neighbours": lambda rows, rarest, seed: KNeighborsClassifier(min(5, rarest), algorithm="brute"),
+    "decision-tree": lambda rows, rarest, seed: DecisionTreeClassifier(random_state=seed),
+    "random-forest": lambda rows, rarest, seed: RandomForestClassifier(random_state=seed, n_jobs=-1),
 }
-"""From a seed and the size of the smallest class."""
+"""From the training rows, the size of their smallest class and a seed."""
 
 
 def consensus(run: Run) -> None:
@@ -86,7 +102,7 @@ def _classical_member(run: Run, name: str, feed: Feed, split: Split) -> tuple[Ou
         if (rarest := int(np.bincount(labels).min())) < 2:
             raise TrainingError("The classical members need at least two training images of each class.")
         rows, began = feed.plain(split.train), time.monotonic()
-        estimator = CLASSICAL[name](seed, rarest).fit(rows, labels)
+        estimator = CLASSICAL[name](rows, rarest, seed).fit(rows, labels)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".seconds").write_text(str(time.monotonic() - began))
         skops.io.dump(estimator, path.with_suffix(".partial"))
