@@ -13,6 +13,7 @@ from groundglass.models.runtime import Network
 TRUSTED = [
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
+    "sklearn.model_selection._split.StratifiedKFold",
     "sklearn.tree._tree.Tree",
 ]
 """Plain data holders that skops does not trust of its own accord."""

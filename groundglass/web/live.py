@@ -47,7 +47,7 @@ class Relay:
         with ThreadPoolExecutor(1) as thread:
             reading = thread.submit(produce)
             try:
-                yield from iter(self._events.get, None)  # type: ignore[misc]
+                yield from iter(self._events.get, None)
                 reading.result()
             finally:
                 self._abandoned.set()

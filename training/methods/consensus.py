@@ -13,6 +13,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -45,7 +46,9 @@ def _svm(rows: Array, rarest: int, seed: int) -> Any:
     """
     gamma = 1 / (rows.shape[1] * float(rows.var()) or 1)
     kernel = Nystroem(gamma=gamma, n_components=min(len(rows), KERNEL_IMAGES), random_state=seed)
-    return make_pipeline(kernel, CalibratedClassifierCV(SVC(kernel="linear"), cv=min(3, rarest), ensemble=False))
+    # Unshuffled folds would follow the files' order, and fit the probabilities to a harder task than the SVM's.
+    folds = StratifiedKFold(min(3, rarest), shuffle=True, random_state=seed)
+    return make_pipeline(kernel, CalibratedClassifierCV(SVC(kernel="linear"), cv=folds, ensemble=False))
 
 
 CLASSICAL: dict[str, Callable[[Array, int, int], Any]] = {
