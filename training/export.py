@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import h5py
@@ -14,6 +15,7 @@ from groundglass.models.manifest import FinderManifest, Manifest
 from groundglass.models.store import CARD, CURVES, MANIFEST, sha256
 
 NETWORK = "model.h5"
+REPLACED = ".replaced"
 
 # Keras calls HDF5 a legacy format on every save; here it is the chosen one.
 logging.getLogger("absl").setLevel(logging.ERROR)
@@ -28,7 +30,10 @@ def staged(target: Path) -> Iterator[Path]:
         folder.mkdir()
         yield folder
         if target.exists():
-            target.rename(Path(temporary, ".replaced"))
+            # A different model may have taken days to train, so it is set aside, not deleted.
+            aside = Path(temporary) if hashes(target) == hashes(folder) else target.parent / REPLACED
+            aside.mkdir(exist_ok=True)
+            target.rename(aside / f"{target.name}-{datetime.now():%Y%m%d-%H%M%S-%f}")
         folder.rename(target)
 
 

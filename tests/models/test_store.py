@@ -10,7 +10,7 @@ from groundglass.reading.reader import Reader
 from groundglass.settings import Settings, bundled
 from groundglass.web import create_app
 from tests.phantom import named, volume
-from tests.stored_models import install
+from tests.stored_models import brightness_network, install
 from tests.support import form
 
 
@@ -78,10 +78,17 @@ def test_the_other_models_still_serve(store, caplog):
     assert "&lt;script&gt;" in client.get("/models").text
 
 
+def test_an_export_sets_a_different_model_aside(store):
+    first = sha256(install(store / "mine") / "model.h5")
+    install(store / "mine", brightness_network([1, 0], [0, 0]))
+    assert [sha256(path) for path in store.glob(".replaced/mine-*/model.h5")] == [first]
+    assert Store(store).names == ["default", "mine"]
+
+
 def test_a_name_is_never_a_path(store):
     with pytest.raises(ChoiceError, match="Choose from: default"):
         Store(store).model("../model_store/default")
 
 
 def test_the_bundled_models_are_small():
-    assert sum(file.stat().st_size for file in bundled("model_store").rglob("*")) <= 30e6
+    assert sum(file.stat().st_size for file in bundled("model_store").glob("[!.]*/*")) <= 30e6
