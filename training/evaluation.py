@@ -1,7 +1,5 @@
 """Score a stored model on labelled data, as the app would read it."""
 
-import os
-import platform
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +20,7 @@ from training.datasets import sets_in
 from training.errors import TrainingError
 from training.labels import NON_INFORMATIVE
 from training.reports.metrics import Scored, summarise
+from training.reports.rendering import machine
 from training.slice_readings import NO_VERDICT, SliceReadings, read_slices
 from training.survey import read_sets
 
@@ -56,7 +55,7 @@ def evaluate(data: Sequence[Path], model: str, split: str | None, settings: Sett
     return {
         "title": f"groundglass-train evaluate: {model}",
         "options": {"data": list(data), "model": model, "version": manifest.version, "split": split},
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores, {runtime.device}",
+        "machine": machine(runtime),
         "classes": manifest.classes,
         "positive": manifest.positive,
         "data": dict(sorted(Counter(f"{sample.source}: {sample.label}" for sample in samples).items())),

@@ -1,7 +1,5 @@
 """A run's outcomes as plain values: what report.json holds and report.html shows."""
 
-import os
-import platform
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,6 +10,7 @@ from scipy.stats import mannwhitneyu
 
 from training.baselines import HISTOGRAM, THUMBNAIL
 from training.reports.metrics import Scored, summarise
+from training.reports.rendering import machine
 from training.run import Outcome, Run
 from training.splits import BY_IMAGE, BY_PATIENT, UNSEEN_SITE
 from training.survey import Corpus
@@ -54,7 +53,7 @@ def run_figures(run: Run) -> dict[str, Any]:
     return {
         "title": f"groundglass-train {run.options.command}",
         "options": asdict(run.options),
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores, {run.runtime.device}",
+        "machine": machine(run.runtime),
         "classes": run.corpus.classes,
         "positive": run.corpus.classes[run.corpus.positive],
         "data": {

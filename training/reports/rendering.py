@@ -1,14 +1,21 @@
 """Fill the templates beside this file."""
 
 import json
+import os
+import platform
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from groundglass.models.runtime import Runtime
 from training.reports.charts import curves
 from training.reports.metrics import Estimate
+
+
+def machine(runtime: Runtime) -> str:
+    return f"{platform.machine()}, {os.cpu_count()} cores, {runtime.device}"
 
 
 def interval(estimate: Estimate | None, percent: bool = True) -> str:
