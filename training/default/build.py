@@ -105,7 +105,7 @@ def _freeze(
     files = export.save_network(calibrated.attach(network), folder, half=True)
     manifest = Manifest(
         version=export.version_of(files),
-        description="Three compact members on one trunk, calibrated, for scans from any hospital",
+        description="Three compact members on one trunk, with calibrated probabilities",
         size=reader.SIZE,
         files=files,
         network=export.NETWORK,
