@@ -87,9 +87,10 @@ def _by_patient(readings: SliceReadings, manifest: Manifest) -> SliceReadings:
     for patient in dict.fromkeys(patients[usable]):
         own = readings.where(usable & (patients == patient))
         weights = study_rule.slice_weights(np.ones(len(own.samples)), own.lung_shares)
-        parts = study_rule.contributions(own.probabilities[:, manifest.positive_index], weights, manifest.study_band)
         sample = max(own.samples, key=lambda sample: sample.label == manifest.positive)
         if not sample.patient_is_block:
-            rows.append((sample, parts @ own.probabilities, np.tensordot(parts, own.members, 1), 1.0, True, False))
+            rows.append(
+                (sample, *study_rule.joined(manifest, own.probabilities, own.members, weights), 1.0, True, False)
+            )
     columns = list(zip(*rows, strict=True)) or [()] * 6
     return SliceReadings(columns[0], *(np.array(column) for column in columns[1:]))

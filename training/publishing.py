@@ -11,13 +11,16 @@ import keras
 import numpy as np
 
 from groundglass.models.manifest import Manifest, Member
-from training import export
+from groundglass.models.store import StoredModel
+from training import export, precision
 from training.labels import NON_INFORMATIVE
 from training.operating_points import operating_points
 from training.reports.charts import curves
 from training.reports.figures import protocol_figures
 from training.reports.rendering import render
 from training.run import Outcome, Run
+
+PRECISION_IMAGES = 200
 
 
 def publish_network(run: Run, outcome: Outcome, network: keras.Model) -> None:
@@ -61,6 +64,12 @@ def _publishing(run: Run, outcome: Outcome, members: list[Member], join: Literal
             prevalence=round(float(np.mean(positive[split.train])), 3),
             trained_on=sources,
         )
+        if manifest.network:
+            images = run.images(manifest.size, manifest.crop).plain(
+                split.val[:: -(-len(split.val) // PRECISION_IMAGES)]
+            )
+            drift = precision.drift(StoredModel(folder, manifest), run.runtime, images[..., 0])
+            manifest = manifest.model_copy(update={"bfloat16": precision.holds(drift)})
         figures = protocol_figures(corpus, [outcome])
         card = render(
             "card.md", name=target.name, manifest=manifest, figures=figures, images=len(split.train), notes=run.notes

@@ -72,6 +72,8 @@ class Manifest(Stored):
     prevalence: Share
     study_band: tuple[Share, Share] = (0, 0.2)
     """Which part of the slices, ranked from most positive, makes the study's probabilities."""
+    study_offset: float = 0
+    """Added to the positive class's log-odds for several slices, whose most positive ones overstate the whole."""
     trained_on: tuple[str, ...] = ()
 
     @model_validator(mode="after")

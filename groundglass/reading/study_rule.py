@@ -8,6 +8,7 @@ whole, so neither the number of slices nor their spacing matters.
 import numpy as np
 
 from groundglass.arrays import Array
+from groundglass.models.manifest import Manifest
 
 KEY_SLICES = 4
 FULL_SAY = 0.4
@@ -27,6 +28,22 @@ def contributions(positive: Array, weights: Array, band: tuple[float, float]) ->
     parts = np.zeros(len(positive))
     parts[order] = np.diff(edges) / (band[1] - band[0])
     return parts
+
+
+def offset(probabilities: Array, positive: int, log_odds: float) -> Array:
+    """Along the last axis. The other classes keep their proportions."""
+    scaled = probabilities * np.where(np.arange(probabilities.shape[-1]) == positive, np.exp(log_odds), 1)
+    return np.asarray(scaled / scaled.sum(axis=-1, keepdims=True))
+
+
+def joined(manifest: Manifest, probabilities: Array, members: Array, weights: Array) -> tuple[Array, Array]:
+    """The study's probabilities and its members', from one row a slice."""
+    parts = contributions(probabilities[:, manifest.positive_index], weights, manifest.study_band)
+    log_odds = manifest.study_offset if len(parts) > 1 else 0
+    study, opinions = (
+        offset(np.tensordot(parts, rows, 1), manifest.positive_index, log_odds) for rows in (probabilities, members)
+    )
+    return study, opinions
 
 
 def key_places(scores: Array) -> list[int]:

@@ -3,15 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from groundglass.reading.study_rule import contributions, slice_weights
+from groundglass.reading.study_rule import joined, offset, slice_weights
 
-SCORES = st.lists(st.floats(0, 1), min_size=1, max_size=40).map(np.array)
+SCORES = st.lists(st.floats(0, 1), min_size=2, max_size=40).map(np.array)
 
 
 @pytest.fixture(scope="module")
 def study(reader):
-    band = reader.classifiers["default"].manifest.study_band
-    return lambda scores, weights: contributions(scores, weights, band) @ scores
+    def run(scores, weights):
+        rows = np.c_[scores, 1 - scores]
+        return joined(reader.classifiers["default"].manifest, rows, rows[:, None], weights)[0][0]
+
+    return run
 
 
 @given(SCORES, st.integers(2, 6))
@@ -38,6 +41,14 @@ def test_disease_in_a_fifth_of_the_slices_is_not_missed_at_any_height(study, rea
     # At the very apex or base a fifth of the slices is far less than a fifth of the lung, and may be left in doubt.
     at_an_end = start < fifth or start > count - 2 * fifth
     assert study(scores, slice_weights(np.ones(count), lung)) > doubt[0 if at_an_end else 1]
+
+
+def test_a_lone_slice_keeps_its_probability(study):
+    assert study(np.array([0.8]), np.ones(1)) == pytest.approx(0.8)
+
+
+def test_the_offset_moves_only_the_positive_classs_odds():
+    assert offset(np.array([0.2, 0.5, 0.3]), 1, np.log(3)) == pytest.approx([0.1, 0.75, 0.15])
 
 
 def test_a_dense_slice_between_open_ones_counts_in_full():

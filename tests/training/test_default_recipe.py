@@ -49,10 +49,19 @@ def test_painted_opacity_is_brighter_outlined_and_inside_the_lungs(seed):
     assert not painted.covid or painted.grey[outlined].mean() > clear.grey[outlined].mean() + 5
 
 
+@given(st.integers(0, 2**32))
+def test_a_faded_opacity_is_darker_and_nothing_else_changes(seed):
+    ill = EXAMPLES[11]
+    change = lesions.faded(ill, np.random.default_rng(seed)).grey.astype(int) - ill.grey
+    assert change.max() == 0
+    assert change[ill.opacity > 0].mean() < -5
+    assert not change[ill.lung == 0].any() or np.abs(change[ill.lung == 0]).mean() < 0.1
+
+
 def test_masks_follow_the_image_through_every_augmentation():
     rng = np.random.default_rng(0)
     draws = (
-        reader.drawing(EXAMPLES, reader.Recipe(True, True, True, True), 128),
+        reader.drawing(EXAMPLES, reader.Recipe(*[True] * 6), 128),
         finder._drawing(EXAMPLES, SHARES, False),
     )
     for image, targets in (draw(rng) for draw in draws for _ in range(60)):

@@ -11,20 +11,21 @@ from scipy.special import expit, logit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.neural_network import MLPClassifier
 
 from groundglass.arrays import Array
 from groundglass.models.manifest import OperatingPoint
 from training.operating_points import operating_points
 
+FOLDS = 5
 PREVALENCE = 0.5
 DISAGREEMENT = 0.5
 WRONG_WHEN_SURE = 0.05
 MOST_IN_DOUBT = 0.15
 FULL_SOURCE = 50
 """A source with fewer slices of a class than this weighs less."""
-AMOUNT_SCALES = (200, 50, 12)
+AMOUNT_SCALES = (1000, 200, 50, 12)
 
 Dense = tuple[Array, Array, str]
 """A layer's kernel, bias and activation."""
@@ -71,7 +72,7 @@ class Calibration:
 
 def evidence_of(network: keras.Model) -> object:
     """The members' raw logits, then how much of the crop is outlined as opacity, on a roughly logarithmic scale."""
-    outlined = layers.Activation("sigmoid")(layers.Rescaling(3.0)(network.output["outlines"]))
+    outlined = layers.Activation("sigmoid")(network.output["outlines"])
     steps = np.outer([0, 1], AMOUNT_SCALES)
     amounts = _dense(layers.GlobalAveragePooling2D()(outlined), steps, np.zeros(len(AMOUNT_SCALES)), "tanh")
     amount = _dense(amounts, np.ones((len(AMOUNT_SCALES), 1)), np.zeros(1), "linear")
@@ -79,11 +80,11 @@ def evidence_of(network: keras.Model) -> object:
 
 
 def calibrate(evidence: Array, validation: Validation) -> Calibration:
-    """Only the first member is given the amount of opacity, so that the members can disagree about it."""
+    """Each member is given the amount of opacity too, which carries over to other sources better than its own logit."""
     covid, weights, count = validation.covid, validation.weights, evidence.shape[1] - 1
     slopes, offsets = np.zeros((count + 1, count)), np.zeros(count)
     for member in range(count):
-        inputs = [member] if member else [member, count]
+        inputs = [member, count]
         fit = LogisticRegression(C=100).fit(evidence[:, inputs], covid, weights)
         slopes[inputs, member], offsets[member] = fit.coef_[0], fit.intercept_[0]
     opinions = expit(evidence @ slopes + offsets)
@@ -91,7 +92,7 @@ def calibrate(evidence: Array, validation: Validation) -> Calibration:
     losses = {}
     for name, method in METHODS.items():
         held_out = np.zeros(len(covid))
-        for seen, unseen in GroupKFold(5).split(outputs, covid, validation.patients):
+        for seen, unseen in StratifiedGroupKFold(FOLDS).split(outputs, covid, validation.patients):
             held_out[unseen] = _forward(method(outputs[seen], covid[seen], weights[seen]), outputs[unseen])[:, 0]
         losses[name] = round(float(log_loss(covid, held_out, sample_weight=weights)), 4)
     best = min(losses, key=losses.__getitem__)

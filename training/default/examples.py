@@ -23,6 +23,7 @@ SHARES = {
     "tcia-volumes": 0.07,
 }
 """How often each source is drawn. mosmed is absent: it is the unseen site."""
+VOLUME_SOURCES = ("medseg-volumes", "coronacases", "tcia-volumes")
 
 
 @dataclass(frozen=True)

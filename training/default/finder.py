@@ -17,7 +17,7 @@ from groundglass.arrays import Array, Grey
 from groundglass.imaging.crop import Box, frame_of, lung_box, prepare, resize
 from groundglass.models.manifest import PICTURE_KINDS
 from training.default import impostors, lesions, scanners
-from training.default.examples import Example, Pool, soft_mask
+from training.default.examples import VOLUME_SOURCES, Example, Pool, soft_mask
 from training.default.fitting import UNKNOWN, Draw, fit
 from training.default.networks import finder_network
 from training.default.scanners import Rng
@@ -109,7 +109,7 @@ def _impostor(like: Example, grey: Grey, mask: int) -> Example:
 def _kind_of(example: Example) -> str:
     """Empty where the slice is a borderline case, which teaches the guard nothing."""
     if example.lung_share < 0.015:
-        return "no-lung" if example.lung_share < 0.002 and example.sample.source in impostors.VOLUME_SOURCES else ""
+        return "no-lung" if example.lung_share < 0.002 and example.sample.source in VOLUME_SOURCES else ""
     solid_black = np.mean(example.grey[example.lung > 0] < 6) > 0.45
     return "" if solid_black else "chest"
 

@@ -64,7 +64,9 @@ def member_loss(truth: Any, logits: Any) -> Any:
 LOSSES = {"outlines": outline_loss, "kind": kind_loss, "members": member_loss}
 
 
-def fit(build: Callable[[], keras.Model], draw: Draw, steps: int, seed: int, folder: Path) -> keras.Model:
+def fit(
+    build: Callable[[], keras.Model], draw: Draw, steps: int, seed: int, folder: Path, peak: float = 1e-3
+) -> keras.Model:
     """Train in mixed precision and return a float32 network. A rerun takes up what `folder` holds."""
     finished = folder / "finished.weights.h5"
     if not finished.exists():
@@ -76,7 +78,7 @@ def fit(build: Callable[[], keras.Model], draw: Draw, steps: int, seed: int, fol
         finally:
             keras.config.set_dtype_policy("float32")
         warm_up = max(1, steps // 20)
-        rate = keras.optimizers.schedules.CosineDecay(0.0, steps, 0.01, warmup_target=1e-3, warmup_steps=warm_up)
+        rate = keras.optimizers.schedules.CosineDecay(0.0, steps, 0.01, warmup_target=peak, warmup_steps=warm_up)
         optimiser = RelativeAdam(rate, global_clipnorm=2.0)
         optimiser.build(network.trainable_variables)
         network.compile(optimiser, {name: LOSSES[name] for name in network.output}, jit_compile=False)

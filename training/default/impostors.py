@@ -9,11 +9,10 @@ import numpy as np
 from groundglass.arrays import Array, Grey
 from groundglass.imaging.crop import resize
 from groundglass.imaging.window import BLACK, WIDTH
-from training.default.examples import Example
+from training.default.examples import VOLUME_SOURCES, Example
 from training.default.scanners import Rng, blur, field, to_grey, words
 
 SIDE = 160
-VOLUME_SOURCES = ("medseg-volumes", "coronacases", "tcia-volumes")
 
 
 def volumes_of(examples: Sequence[Example]) -> list[Array]:

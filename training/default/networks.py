@@ -38,6 +38,23 @@ def reader_network(size: int, imagenet: Tensors | None) -> keras.Model:
     return keras.Model(image, {"outlines": outlines, "members": logits})
 
 
+def copy_of(reader: keras.Model) -> keras.Model:
+    """Built afresh, so under the dtype policy of the moment."""
+    copy = reader_network(reader.input.shape[1], None)
+    copy.set_weights(reader.get_weights())
+    return copy
+
+
+def reader_in(served: keras.Model) -> keras.Model:
+    """A stored default model without its calibration."""
+    outputs = {
+        "outlines": served.get_layer("outline_logits").output,
+        "members": served.get_layer("member_logits").output,
+    }
+    # A copy, since the names that Keras gave the stored layers could clash with those of new ones.
+    return copy_of(keras.Model(served.input, outputs))
+
+
 def _trunk(size: int, imagenet: Tensors | None) -> tuple[Tensor, list[Tensor]]:
     def folded(x: Tensor, conv: str, norm: str, filters: int, width: int, stride: int) -> Tensor:
         if stride > 1 and width > 1:

@@ -11,7 +11,7 @@ import numpy as np
 from groundglass.arrays import Array
 from groundglass.imaging.crop import Box, prepare
 from training.default import lesions, scanners
-from training.default.examples import Example, Pool, has_clear_lungs, soft_mask
+from training.default.examples import SHARES, Example, Pool, has_clear_lungs, soft_mask
 from training.default.fitting import UNKNOWN, Draw, fit
 from training.default.networks import reader_network
 from training.default.scanners import Rng
@@ -28,6 +28,8 @@ class Recipe:
     painted: bool = False
     model_labelled: bool = False
     outside_masked: bool = False
+    faint: bool = False
+    thick: bool = False
 
 
 def train_reader(
@@ -36,44 +38,25 @@ def train_reader(
     return fit(lambda: reader_network(size, imagenet), drawing(examples, recipe, size), steps, seed, folder)
 
 
-def refine(
-    network: keras.Model, examples: Sequence[Example], recipe: Recipe, steps: int, seed: int, folder: Path
-) -> keras.Model:
-    """Go on training, with sars-cov-2's labels held to what each slice shows.
-
-    Its labels are those of a few dozen patients, copied to all their slices. Left as they are, they
-    teach the network to know those patients, and to call clear lungs from a sharp kernel COVID-19.
-    """
-
-    def build() -> keras.Model:
-        copy = reader_network(SIZE, None)
-        copy.set_weights(network.get_weights())
-        return copy
-
-    relabelled = [_as_it_looks(example) if example.sample.source == "sars-cov-2" else example for example in examples]
-    return fit(build, drawing(relabelled, recipe, SIZE), steps, seed + 1, folder)
-
-
-def _as_it_looks(example: Example) -> Example:
-    in_lung = example.opacity[example.lung > 0]
-    sure, possible = (np.sum(part) / max(len(in_lung), 1) for part in (in_lung > 0, in_lung != 0))
-    if not example.covid:
-        return example if sure < 0.02 else replace(example, covid=None)
-    return example if sure >= 0.005 else replace(example, covid=False if possible < 0.08 else None)
-
-
-def drawing(examples: Sequence[Example], recipe: Recipe, size: int) -> Draw:
+def drawing(examples: Sequence[Example], recipe: Recipe, size: int, shares: dict[str, float] = SHARES) -> Draw:
     with_lung = [example for example in examples if example.lung_share > 0.008]
-    pool, donors = Pool([_near_lungs(example, size) for example in with_lung]), lesions.donors_of(with_lung)
+    donors = lesions.donors_of(with_lung, model_labelled=recipe.faint)
+    if recipe.thick:
+        with_lung += list(scanners.thick_slices(with_lung))[::2]
+    pool = Pool([_near_lungs(example, size) for example in with_lung], shares)
 
     def draw(rng: Rng) -> tuple[Array, dict[str, Array]]:
         example = pool.draw(rng)
         paintable = example.lung_share > 0.1 and example.covid is False and not example.opacity.any()
         if not (recipe.model_labelled or example.sample.opacity_mask or has_clear_lungs(example.sample)):
             example = replace(example, opacity=np.full_like(example.opacity, UNKNOWN))
+        if recipe.faint and example.covid and example.opacity.max() > 0 and rng.random() < 0.4:
+            example = lesions.faded(example, rng)
         if recipe.painted:
-            example = _painted(example, donors, rng) if paintable else example
-            example = lesions.shallow_breath(example, rng) if rng.random() < 0.35 else example
+            example = _painted(example, donors, rng, recipe.faint) if paintable else example
+            example = (
+                lesions.shallow_breath(example, rng) if rng.random() < (0.2 if recipe.faint else 0.35) else example
+            )
         box = scanners.jitter(example.box, rng, -0.07, 0.06)
         if recipe.outside_masked and rng.random() < 0.4:
             example = _outside_masked(example, rng)
@@ -97,12 +80,12 @@ def _near_lungs(example: Example, size: int) -> Example:
     return example.cut(near).shrunk(round(1.4 * size))
 
 
-def _painted(example: Example, donors: Sequence[Array], rng: Rng) -> Example:
-    choice = rng.random()
+def _painted(example: Example, donors: Sequence[Array], rng: Rng, faint: bool) -> Example:
+    choice, faint = rng.random(), faint and rng.random() < 0.65
     if choice < 0.12:
-        return lesions.transplant(example, donors, rng)
+        return lesions.transplant(example, donors, rng, faint)
     if choice < 0.26:
-        return lesions.ground_glass(example, rng)
+        return lesions.ground_glass(example, rng, faint)
     return lesions.tumour(example, rng) if choice < 0.34 else example
 
 

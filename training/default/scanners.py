@@ -1,13 +1,16 @@
 """Augmentation that imitates other scanners, patients' positions and ways of saving a slice."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
 
 from groundglass.arrays import Array, Grey
 from groundglass.imaging.crop import Box, resize
-from training.default.examples import Example
+from training.default.examples import VOLUME_SOURCES, Example
+from training.default.fitting import UNKNOWN
 
 Rng = np.random.Generator
 
@@ -60,6 +63,17 @@ def rescan(grey: Grey, rng: Rng) -> Grey:
         _, saved = cv2.imencode(".jpg", to_grey(image * squeeze), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 96))])
         image = np.asarray(cv2.imdecode(saved, cv2.IMREAD_GRAYSCALE), np.float32) / squeeze
     return to_grey(image)
+
+
+def thick_slices(examples: Sequence[Example]) -> Iterator[Example]:
+    """Clear neighbours averaged, as a thicker slice shows them: the heart and the diaphragm then look like haze."""
+    for upper, lower in pairwise(example for example in examples if example.sample.source in VOLUME_SOURCES):
+        clear = not (upper.covid or lower.covid or upper.opacity.any() or lower.opacity.any())
+        if clear and upper.sample.scan == lower.sample.scan and upper.grey.shape == lower.grey.shape:
+            lungs = np.stack([upper.lung, lower.lung]) > 0
+            if lungs.all(axis=0).sum() > 0.75 * lungs.any(axis=0).sum():
+                grey = np.asarray(cv2.addWeighted(upper.grey, 0.5, lower.grey, 0.5, 0), np.uint8)
+                yield replace(upper, grey=grey, lung=np.where(upper.lung == lower.lung, upper.lung, np.int8(UNKNOWN)))
 
 
 def reframe(example: Example, box: Box, rng: Rng, fill: int | None = None) -> Example:

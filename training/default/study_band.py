@@ -1,17 +1,21 @@
-"""Choose the study rule's band on the validation volumes."""
+"""Choose the study rule's band and offset on the validation splits."""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from groundglass.arrays import Array
 from groundglass.reading import study_rule
-from training.default.impostors import VOLUME_SOURCES
+from training.default.examples import VOLUME_SOURCES
 from training.slice_readings import SliceReadings
 
-BANDS = ((0.0, 0.05), (0.0, 0.1), (0.0, 0.2), (0.05, 0.15), (0.05, 0.2), (0.1, 0.2))
-"""All end within the top fifth, so that disease in a fifth of the slices decides the study."""
+BANDS = ((0.0, 0.05), (0.0, 0.1), (0.0, 0.15), (0.05, 0.1), (0.05, 0.15))
+"""All end well within the top fifth, since a diseased fifth at the apex or the base weighs less than a fifth."""
+RUN = 24
+"""In a set with no patient ids, about this many consecutive slices stand in for a study."""
 
 
 @dataclass(frozen=True)
@@ -21,11 +25,15 @@ class BandChoice:
     negative_volumes: int
     errors: dict[str, float]
     """The Brier score of each band."""
+    offset: float
+    runs: int
 
 
 def choose_band(readings: SliceReadings) -> BandChoice:
     """Besides the real volumes, each healthy one is given a diseased fifth from each ill one, at three heights."""
-    readings = readings.where(np.isin(readings.column("source"), VOLUME_SOURCES) & readings.lung)
+    readings = readings.where(readings.lung)
+    runs = _runs(readings)
+    readings = readings.where(np.isin(readings.column("source"), VOLUME_SOURCES))
     scans = readings.column("scan")
     volumes = [readings.where(scans == scan) for scan in dict.fromkeys(scans)]
     ill = [volume for volume in volumes if "covid" in volume.column("label")]
@@ -42,7 +50,28 @@ def choose_band(readings: SliceReadings) -> BandChoice:
         missed = [(1 - _study(*volume, band)) ** 2 for volume in positives]
         return round(float(np.mean(missed) + np.mean([_study(*volume, band) ** 2 for volume in negatives])) / 2, 4)
 
-    return BandChoice(min(BANDS, key=error), len(ill), len(well), {f"{a:.0%}–{b:.0%}": error((a, b)) for a, b in BANDS})
+    band, errors = min(BANDS, key=error), {f"{a:.0%}–{b:.0%}": error((a, b)) for a, b in BANDS}
+    return BandChoice(band, len(ill), len(well), errors, _offset(volumes + runs, band), len(runs))
+
+
+def _runs(readings: SliceReadings) -> list[SliceReadings]:
+    patients = readings.patients
+    blocks = (
+        np.flatnonzero(patients == block) for block in dict.fromkeys(patients[readings.column("patient_is_block")])
+    )
+    return [readings.where(run) for rows in blocks for run in np.array_split(rows, max(1, len(rows) // RUN))]
+
+
+def _offset(studies: list[SliceReadings], band: tuple[float, float]) -> float:
+    """The log-odds that calibrate the band's mean, with the classes weighted alike.
+
+    No slope is fitted. It would come out steep, but only because no study here has another pneumonia.
+    """
+    covid = np.array(["covid" in study.column("label") for study in studies])
+    odds = logit([_study(study.probabilities[:, 0], study.lung_shares, band) for study in studies])
+    return round(
+        float(brentq(lambda by: expit(odds[covid] + by).mean() + expit(odds[~covid] + by).mean() - 1, -9, 9)), 2
+    )
 
 
 def _study(scores: Array, shares: Array, band: tuple[float, float]) -> float:

@@ -25,6 +25,8 @@ IDEAS = {
     "painted": ("Painted opacities, tumours and haze", Recipe()),
     "model_labelled": ("Painted, and model-labelled opacity masks", Recipe(painted=True)),
     "outside_masked": ("Painted, and the outside of the lungs masked", Recipe(painted=True)),
+    "faint": ("Painted, and faint, small and faded opacities", Recipe(painted=True)),
+    "thick": ("Painted, and neighbours averaged into thick slices", Recipe(painted=True)),
 }
 """Each idea's title, and the recipe that it is added to and compared with."""
 TOLERANCE = 0.025
