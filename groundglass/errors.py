@@ -18,6 +18,8 @@ class Reason(StrEnum):
     ENCRYPTED = "encrypted"
     UNSUPPORTED = "unsupported"
     LIMIT = "limit"
+    NOT_ROUTED = "not-routed"
+    FAILED = "failed"
 
 
 MESSAGES = {
@@ -33,6 +35,8 @@ MESSAGES = {
     Reason.ENCRYPTED: "This zip is protected by a password. Unpack it and send the files.",
     Reason.UNSUPPORTED: "This is not DICOM, a picture or a zip. Send the CT's DICOM files, or PNG or JPEG slices.",
     Reason.LIMIT: "This upload is past a limit. Send one series at a time.",
+    Reason.NOT_ROUTED: "The routing rules leave this study out.",
+    Reason.FAILED: "The reading failed. Send the study again; if it fails again, tell the operator.",
 }
 
 
@@ -57,5 +61,17 @@ class ChoiceError(Exception):
     """The caller asked for what is not there or cannot be done: a model, an operating point, a series."""
 
 
+class Missing(ChoiceError):
+    """It is not there, or is not the caller's: the two are never told apart."""
+
+
 class SetupError(Exception):
     """The operator must mend a setting, a device or a stored model."""
+
+
+class DatabaseDown(SetupError):
+    """It may be back in a moment."""
+
+
+class PeerError(Exception):
+    """The PACS did not do as it was asked. The message never holds patient data."""

@@ -61,10 +61,12 @@ def dataset(hounsfield, z=0.0, **attributes):
         "StudyDate": "20200401",
         "StudyInstanceUID": "1.2.3",
         "SeriesInstanceUID": "1.2.3.1",
+        "FrameOfReferenceUID": "1.2.3.9",
         "SeriesNumber": 1,
         "ImageOrientationPatient": AXIAL,
         "ImagePositionPatient": [-170, -170, z],
         "PixelSpacing": [1.35, 1.35],
+        "SliceThickness": 5,
         "RescaleSlope": 1,
         "RescaleIntercept": 0,
     }

@@ -47,20 +47,46 @@ def numbers(reading):
     return reading["verdict"], reading["probabilities"], reading["involvement"], reading["coverage"], slices
 
 
-def post(url, files, **fields):
+def post(url, files, session=requests, **fields):
     parts = [("files", item) for item in files.items()]
-    return requests.post(f"{url}/api/v1/readings", files=parts, data=fields, timeout=120)
+    return session.post(f"{url}/api/v1/readings", files=parts, data=fields, timeout=120)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return value
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def running(command, log, **options):
+    with log.open("a") as output:
+        process = subprocess.Popen([str(part) for part in command], stdout=output, stderr=output, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
 
 
 @contextlib.contextmanager
 def serving(command, log, cwd=ROOT, **environment):
     """Start a server on a free loopback port, which stands for {port} in the command."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     arguments, url = [str(part).format(port=port) for part in command], f"http://127.0.0.1:{port}"
-    with log.open("w") as output:
-        process = subprocess.Popen(arguments, cwd=cwd, env=os.environ | environment, stdout=output, stderr=output)
-    try:
+    with running(arguments, log, cwd=cwd, env=os.environ | environment) as process:
         for _ in range(600):
             assert process.poll() is None, log.read_text()
             with contextlib.suppress(requests.ConnectionError):
@@ -68,6 +94,3 @@ def serving(command, log, cwd=ROOT, **environment):
                 break
             time.sleep(0.2)
         yield url, process
-    finally:
-        process.terminate()
-        process.wait(60)

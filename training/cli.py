@@ -40,6 +40,7 @@ SHARED = [
     click.option("--epochs", default=50, type=COUNT),
     click.option("--batch", default=16, type=COUNT),
     click.option("--live", is_flag=True, help="Augment afresh every epoch. Nothing is cached: far slower."),
+    click.option("--cluster", metavar="ADDRESS", help="Train the backbones on this Dask scheduler's workers."),
 ]
 JOINS = [click.option("--join-epochs", default=50, type=COUNT, help="For the small networks on members' outputs.")]
 FINE_TUNING = [
@@ -151,6 +152,26 @@ def default(data: Path, out: Path | None, store: Path | None, **chosen: Any) -> 
 
     settings = read_settings()
     build(data, out or Path("runs/default"), store or settings.model_store, settings, **chosen)
+
+
+@main.command()
+@click.argument("data", type=EXISTING)
+@out_option
+@seed_option
+@click.option("--name", default="local", help="Of the exported model.")
+@click.option("--fine-tune", is_flag=True, help="Also train the network. Without it, only its calibration changes.")
+@click.option("--epochs", default=20, type=COUNT, help="Of fine-tuning.")
+def adapt(data: Path, out: Path | None, **chosen: Any) -> None:
+    """Fit the default model to a site's own cases, and compare the two on its held-out patients.
+
+    DATA is what `groundglass export-cases` wrote, or any set with patients and splits.
+    """
+    from training.default.adapting import adapt
+
+    out = out or Path("runs/adapt")
+    figures = adapt(data, out, read_settings(), **chosen)
+    _list(figures["problems"])
+    _report(figures, out)
 
 
 def _train(command: str, method: str, paper: bool, out: Path | None, work: Path | None, **chosen: Any) -> None:

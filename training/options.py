@@ -34,3 +34,4 @@ class Options:
     patience: int = 10
     canet: bool = False
     members: str | None = None
+    cluster: str | None = None

@@ -1,7 +1,7 @@
 """One training run: its options, its data, and the outcomes that its report is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -106,6 +106,10 @@ class Run:
             feed.warm(title, held_out, np.unique(np.concatenate([split.train for split in self.splits])))
         return feed
 
+    def fit(self, name: str, build: Callable[[], keras.Model], feed: Feed, split: Split, schedule: Schedule) -> Fitted:
+        lesson = Lesson(feed, self.corpus.labels, split.train, split.val, self.options.seed + split.repeat)
+        return fit(name, build, lesson, schedule, self.options.work / "networks")
+
     def train(
         self,
         name: str,
@@ -116,10 +120,7 @@ class Run:
         on: Array | None = None,
     ) -> tuple[Fitted, Outcome]:
         """Fit on the split's training images, or on `on`, and score all that is held out."""
-        lesson = Lesson(
-            feed, self.corpus.labels, split.train if on is None else on, split.val, self.options.seed + split.repeat
-        )
-        fitted = fit(name, build, lesson, schedule, self.options.work / "networks")
+        fitted = self.fit(name, build, feed, split if on is None else replace(split, train=on), schedule)
         val, test, unseen = self.score(split, lambda indices: predict(fitted.network, feed, indices))
         parameters = sum(int(np.prod(weight.shape)) for weight in fitted.network.trainable_weights)
         return fitted, Outcome(name, split, val, test, unseen, fitted.history, parameters)

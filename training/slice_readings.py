@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from groundglass.arrays import Array
-from groundglass.imaging.crop import Box, prepare
+from groundglass.imaging.crop import box_for, prepare
 from groundglass.models.classifier import Classifier
 from groundglass.models.manifest import Manifest
 from groundglass.reading.lungs import LungFinder
@@ -58,9 +58,7 @@ def read_slices(samples: Sequence[Sample], finder: LungFinder, classifier: Class
     for sample in tqdm(samples, "Reading", unit="slice", leave=False, mininterval=1):
         grey = sample.grey()
         [lungs] = finder.find([grey])
-        scores = classifier.score(
-            prepare(grey, lungs.crop if manifest.crop == "lungs" else Box.whole(grey), manifest.size)[None]
-        )
+        scores = classifier.score(prepare(grey, box_for(manifest.crop, grey, lungs.crop), manifest.size)[None])
         rows.append(
             (scores.probabilities[0], scores.members[0], lungs.share, lungs.present, bool(lungs.objection(grey, False)))
         )

@@ -48,6 +48,11 @@ def prepare(grey: Grey, box: Box, size: int) -> Grey:
     return resize(box.cut(grey), size, size)
 
 
+def box_for(crop: str, grey: Grey, lungs: Box) -> Box:
+    """What a model sees, by its manifest's `crop`."""
+    return lungs if crop == "lungs" else Box.whole(grey)
+
+
 def frame_of(grey: Grey) -> Box:
     """The slice without the flat border that a viewer or a figure puts around it."""
     rows = np.flatnonzero(np.ptp(grey, axis=1) > 2)

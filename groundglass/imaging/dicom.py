@@ -33,7 +33,7 @@ KEYWORDS = """
     ImagePositionPatient ImageOrientationPatient SamplesPerPixel PhotometricInterpretation NumberOfFrames Rows
     Columns PixelSpacing BitsAllocated BitsStored PixelRepresentation PixelPaddingValue PixelPaddingRangeLimit
     RescaleIntercept RescaleSlope RescaleType SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
-    VolumeBasedCalculationTechnique
+    VolumeBasedCalculationTechnique AccessionNumber StudyDescription PatientAge PatientBirthDate
 """
 TAGS: list[Any] = [Tag(keyword) for keyword in KEYWORDS.split()]
 PIXEL_DATA = 0x7FE00010

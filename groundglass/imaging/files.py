@@ -34,6 +34,9 @@ class File:
 class _Reader(io.RawIOBase):
     """Holds no descriptor, so any number may be open at once."""
 
+    name = ""
+    """pydicom asks for it."""
+
     def __init__(self, read_at: Callable[[int, int], bytes], start: int, size: int) -> None:
         self._read_at, self._start, self._size, self._position = read_at, start, size, 0
 
@@ -95,9 +98,9 @@ class Spool:
             return self._file.read(length)
 
 
-def files_at(path: Path) -> Iterator[File]:
-    """A file, or every file below a folder."""
-    origin = _printable(path)
+def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
+    """A file, or every file below a folder. Results name it as it was `typed`."""
+    origin = _printable(typed or path)
     if not path.is_dir():
         yield _on_disk(path, origin, "")
         return

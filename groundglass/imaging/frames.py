@@ -56,6 +56,11 @@ class Plane:
     def standard(self, image: Array) -> Array:
         return np.ascontiguousarray((image.T if self.transposed else image)[:: self.row_step, :: self.column_step])
 
+    def stored(self, image: Array) -> Array:
+        """Back from the standard view."""
+        unflipped = image[:: self.row_step, :: self.column_step]
+        return unflipped.T if self.transposed else unflipped
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -72,6 +77,11 @@ class Frame:
     padding: tuple[int, int] | None
     order: tuple[float, float, int, str]
     """Acquisition, instance, frame and UID: settles which of two images of one place is kept."""
+
+    @property
+    def instance(self) -> str:
+        """Its file's SOP Instance UID."""
+        return self.order[3]
 
     def hounsfield(self) -> Array:
         stored = self.pixels.stored(self.index)

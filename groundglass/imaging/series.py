@@ -83,7 +83,7 @@ def _stack(label: Label, frames: list[Frame]) -> Series:
         if place in kept:
             skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))
         else:
-            kept[place] = Slice(file.name, position, frame.grey, frame.pixel_area)
+            kept[place] = Slice(file.name, position, frame.grey, frame.pixel_area, frame)
     slices = tuple(sorted(kept.values(), key=lambda item: -(item.position or 0)))
     oriented = all(frame.plane for frame in frames)
     return Series(slices, oriented, label.uid, label.number, label.description, tuple(dict.fromkeys(skipped)))

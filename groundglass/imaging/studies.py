@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from groundglass.arrays import Grey
 from groundglass.errors import Refusal
+
+if TYPE_CHECKING:
+    from groundglass.imaging.frames import Frame
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Slice:
     """Decodes the slice, in the standard view where that is known. Raises a refusal if it is damaged."""
     pixel_area: float | None = None
     """Square millimetres."""
+    frame: "Frame | None" = None
+    """Where a DICOM slice came from."""
 
 
 @dataclass(frozen=True)
@@ -64,3 +70,4 @@ class Study:
     patient: Patient | None = None
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
+    accession: str = ""

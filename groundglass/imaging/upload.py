@@ -28,6 +28,7 @@ class _Gathered:
     """One DICOM study, as its files come in."""
 
     patient: Patient
+    accession: str
     files: list[File] = field(default_factory=list)
     frames: list[tuple[Label, Frame]] = field(default_factory=list)
     skipped: dict[object, Skipped] = field(default_factory=dict)
@@ -91,9 +92,9 @@ def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gat
             dataset = header.dataset
             if header.pixel_span is None and "SeriesInstanceUID" not in dataset:
                 raise Refusal(Reason.DAMAGED)
-            patient = _patient(dataset)
+            patient = patient_of(dataset)
             key = (str(dataset.get("StudyInstanceUID", "")), patient.id, patient.name)
-            label = Label.of(dataset)
+            accession, label = str(dataset.get("AccessionNumber") or ""), Label.of(dataset)
             frames = frames_of(header, unpacker)
     except Refusal as refusal:
         if refusal.reason is Reason.LIMIT:
@@ -101,11 +102,11 @@ def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gat
         if label is None:
             return refusal
         frames = refusal
-    gathered.setdefault(key, _Gathered(patient)).add(file, label, frames)
+    gathered.setdefault(key, _Gathered(patient, accession)).add(file, label, frames)
     return None
 
 
-def _patient(dataset: Dataset) -> Patient:
+def patient_of(dataset: Dataset) -> Patient:
     name, identifier, date = (str(dataset.get(keyword) or "") for keyword in ("PatientName", "PatientID", "StudyDate"))
     iso = f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
     return Patient(" ".join(name.replace("^", " ").split()), identifier, iso)
@@ -136,7 +137,8 @@ def _study(gathered: _Gathered, pictures: int, alone: bool) -> Study:
     order = {cause.value: rank for rank, cause in enumerate(CAUSES)}
     skipped = sorted(gathered.skipped.values(), key=lambda item: order.get(item.reason, len(order)))
     notes = (f"Pictures that came with the DICOM files were not read ({pictures}).",) if pictures else ()
-    return Study(_source(gathered.files, alone), rank_series(gathered.frames), gathered.patient, tuple(skipped), notes)
+    source, series = _source(gathered.files, alone), rank_series(gathered.frames)
+    return Study(source, series, gathered.patient, tuple(skipped), notes, gathered.accession)
 
 
 def _source(files: list[File], alone: bool) -> str:

@@ -2,6 +2,9 @@
 
 import ctypes
 import logging
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +23,9 @@ Network = Callable[[Array], dict[str, Array]]
 class Runtime(Protocol):
     name: str
     device: str
+    batch: int
+    """How many slices are best given to a network at once."""
+    has_bfloat16: bool
 
     def load(self, path: Path, sha256: str, bfloat16: bool) -> Network:
         """Make an HDF5 file ready to run. `bfloat16` permits the faster precision; it does not demand it."""
@@ -31,7 +37,7 @@ def choose_runtime(settings: Settings) -> Runtime:
     if settings.runtime.startswith("tensorflow") or (automatic and find_spec("nvidia") and gpu_count()):
         from groundglass.models.tensorflow_runtime import TensorFlowRuntime
 
-        runtime = TensorFlowRuntime()
+        runtime = TensorFlowRuntime(allow_bfloat16=settings.precision == "auto")
         if runtime.device == "gpu" or settings.runtime == "tensorflow":
             return runtime
         if not automatic:
@@ -42,7 +48,17 @@ def choose_runtime(settings: Settings) -> Runtime:
         log.warning("There is a GPU, but TensorFlow cannot use it; reading on the CPU. Install the gpu extra.")
     from groundglass.models.openvino_runtime import OpenVinoRuntime
 
-    return OpenVinoRuntime(settings.cache, allow_bfloat16=settings.precision == "auto")
+    return OpenVinoRuntime(settings.cache, settings.threads, allow_bfloat16=settings.precision == "auto")
+
+
+def visible_gpus() -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES. Asked in another process, since the driver does not survive a fork."""
+    if not find_spec("nvidia"):
+        return []
+    program = "from groundglass.models.runtime import gpu_count; print(gpu_count())"
+    count = int(subprocess.check_output([sys.executable, "-c", program]))
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
 def gpu_count() -> int:

@@ -2,26 +2,41 @@
 
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from groundglass.arrays import Array
 from groundglass.models import hdf5
 from groundglass.models.runtime import Network
 
+AMPERE = (8, 0)
+"""The first compute capability with bfloat16."""
+
 
 class TensorFlowRuntime:
     name = "tensorflow"
+    batch = 16
 
-    def __init__(self) -> None:
-        self.device = "gpu" if tf.config.list_physical_devices("GPU") else "cpu"
+    def __init__(self, allow_bfloat16: bool) -> None:
+        gpus = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
+        self.device = "gpu" if gpus else "cpu"
+        self.has_bfloat16 = allow_bfloat16 and bool(gpus) and gpus[0].get("compute_capability", (0, 0)) >= AMPERE
 
     def load(self, path: Path, sha256: str, bfloat16: bool) -> Network:
         network = hdf5.open_network(path)
-        graph = hdf5.traced(network)
+        if bfloat16 and self.has_bfloat16:
+            # Nearly all the work is on maps. The heads and the probabilities stay in float32.
+            for layer in network.layers[1:]:
+                if len(layer.output.shape) == 4 and layer.input is not network.input:
+                    layer.dtype_policy = "mixed_bfloat16"
+
+        # A batch crosses to the device once, as bytes, and only the outputs come back.
+        @tf.function(input_signature=[tf.TensorSpec(network.input.shape, tf.uint8)], autograph=False)  # type: ignore[untyped-decorator]
+        def graph(images: tf.Tensor) -> dict[str, tf.Tensor]:
+            outputs = network(tf.cast(images, tf.float32), training=False)
+            return {name: tf.cast(output, tf.float32) for name, output in outputs.items()}
 
         def run(images: Array) -> dict[str, Array]:
-            outputs = graph(images.astype(np.float32).reshape(-1, *network.input.shape[1:]))
+            outputs = graph(images.reshape(-1, *network.input.shape[1:]))
             return {name: output.numpy() for name, output in outputs.items()}
 
         return run

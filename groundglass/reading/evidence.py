@@ -1,6 +1,7 @@
 """Turn a network's maps into outlines, areas and pictures, in the slice's own pixels."""
 
 import base64
+import zlib
 from dataclasses import dataclass
 
 import cv2
@@ -22,6 +23,17 @@ class Evidence:
     outlines: Outlines
     columns: Array
     """(lung, opacity) × BANDS: pixels in each vertical band of the slice, from the picture's left."""
+    box: Box
+    packed: bytes
+    """The two masks over `box`, in about a kilobyte."""
+
+    def drawn(self, shape: tuple[int, ...]) -> Array:
+        """(lung, opacity) × rows × columns over the whole slice, as 0 and 1."""
+        cells = np.unpackbits(np.frombuffer(zlib.decompress(self.packed), np.uint8)).reshape(2, GRID, GRID)
+        layers = np.zeros((2, *shape), np.uint8)
+        for layer, mask in zip(layers, cells, strict=True):
+            self.box.cut(layer)[:] = resize(255 * mask, self.box.width, self.box.height) > 127
+        return layers
 
     @property
     def percent(self) -> float:
@@ -44,7 +56,8 @@ def evidence_of(maps: Array, box: Box, slice_width: int) -> Evidence:
     bands = ((box.left + (np.arange(GRID) + 0.5) * box.width / GRID) * BANDS / slice_width).astype(int)
     cell = box.width * box.height / GRID**2
     columns = np.stack([np.bincount(bands, mask.sum(axis=0, dtype=np.int32), BANDS) for mask in (lung, opacity)])
-    return Evidence(Outlines(_polygons(lung, box), _polygons(opacity, box)), columns * cell)
+    packed = zlib.compress(np.packbits([lung, opacity]).tobytes(), 1)
+    return Evidence(Outlines(_polygons(lung, box), _polygons(opacity, box)), columns * cell, box, packed)
 
 
 def _polygons(mask: Array, box: Box) -> list[Polygon]:

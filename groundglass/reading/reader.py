@@ -1,10 +1,11 @@
-"""The one way in: the page, the API and the command line all call `Reader.read`."""
+"""The one way in: the page, the API, the command line and the PACS listener all read through `Reader`."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+
+import cv2
 
 from groundglass.errors import ChoiceError, Refusal, SetupError
 from groundglass.imaging.files import File, Spool
@@ -15,8 +16,8 @@ from groundglass.models.runtime import choose_runtime
 from groundglass.models.store import DEFAULT, Store
 from groundglass.reading.lungs import LungFinder
 from groundglass.reading.results import Refused, Result
-from groundglass.reading.scoring import Watch
-from groundglass.reading.study import StudyReader
+from groundglass.reading.scoring import Scorer, Watch
+from groundglass.reading.study import Examined, StudyReader
 from groundglass.reading.verdicts import choose_rule
 from groundglass.settings import Settings
 
@@ -58,22 +59,31 @@ class Reader:
                 self.faults[name] = str(error)
                 log.warning("The model %s is not served. %s", name, error)
         self.finder = LungFinder(store.finder(), self.runtime)
-        self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "decoder")
+        self._pool = ThreadPoolExecutor(settings.threads, "slices")
+        # The slices are already spread over the cores.
+        cv2.setNumThreads(0)
 
     def read(
         self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
     ) -> Iterator[Result]:
         """One result for each study in an upload, as each is finished. `source` names an upload refused whole."""
+        return (examined.result for examined in self.examine(source, files, choices, spool, watch))
+
+    def examine(
+        self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
+    ) -> Iterator[Examined]:
+        """As `read`, for a caller that also needs the study and its slices."""
         classifier = self._classifier(choices.model)
         rule = choose_rule(classifier.manifest, choices.operating_point, choices.threshold)
         try:
             studies = sort_upload(files, self.settings, spool, choices.one_study)
         except Refusal as refusal:
-            yield Refused.of(source, refusal)
+            yield Examined(Refused.of(source, refusal))
             return
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
-        study_reader = StudyReader(self.finder, classifier, rule, self._decoders, watch)
+        scorer = Scorer(self.finder, classifier, self._pool, self.settings.threads, self.runtime.batch)
+        study_reader = StudyReader(scorer, rule, watch)
         for study in studies:
             yield study_reader.read(study, _chosen(study, choices.series) or study.series)
 

@@ -56,8 +56,8 @@ class Decision:
 @dataclass(frozen=True)
 class Involvement:
     percent: float
-    lung_ml: float | None = None
-    opacity_ml: float | None = None
+    lung_ml: int | None = None
+    opacity_ml: int | None = None
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,14 @@ class KeySlice:
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    id: str | None = None
+    """In the deployed app's history."""
     source: str
     status: Literal["read"] = "read"
     model: str
     model_version: str
+    model_hash: str
+    """The SHA-256 of the model's file, or of each of its files."""
     finder_version: str
     verdict: str
     summary: str
@@ -113,6 +117,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Refused:
+    id: str | None = None
     source: str
     status: Literal["refused"] = "refused"
     reason: str
@@ -131,3 +136,7 @@ _ADAPTER: TypeAdapter[Result] = TypeAdapter(Result)
 def as_json(result: Result) -> Any:
     """Plain values, without the fields that do not apply."""
     return _ADAPTER.dump_python(result, mode="json", exclude_none=True)
+
+
+def from_json(text: bytes) -> Result:
+    return _ADAPTER.validate_json(text)

@@ -1,20 +1,21 @@
 """Stream a series through the lung finder and a classifier. Only small summaries are kept."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from groundglass.arrays import Array, Grey
 from groundglass.errors import Reason, Refusal
-from groundglass.imaging.crop import Box, prepare
+from groundglass.imaging.crop import Box, box_for, prepare
 from groundglass.imaging.studies import Series, Skipped, Slice
 from groundglass.models.classifier import Classifier
+from groundglass.pools import in_order
 from groundglass.reading.evidence import Evidence, evidence_of
 from groundglass.reading.lungs import LungFinder, Lungs
 
-BATCH = 8
 Watch = Callable[[int, int, Grey], None]
 """Told each slice as it is read: its index, the length of its series, and its picture. Raising stops the reading."""
 
@@ -40,54 +41,57 @@ class Seen:
     score: Score | None
 
 
-def score_series(
-    series: Series, finder: LungFinder, classifier: Classifier, decoders: Executor, watch: Watch | None
-) -> tuple[list[Seen], list[Skipped]]:
-    """Raises a refusal if no slice shows a chest with lung in it."""
-    seen: list[Seen] = []
-    refused: list[tuple[Slice, Refusal]] = []
-    for batch in _decoded(series.slices, decoders, refused):
-        slices, greys = zip(*batch, strict=True)
-        found = finder.find(greys)
-        faults = [lungs.objection(grey, series.oriented) for grey, lungs in zip(greys, found, strict=True)]
-        wanted = [i for i, lungs in enumerate(found) if lungs.present and faults[i] in (None, Reason.NO_LUNG)]
-        inputs = [(greys[i], found[i], found[i].crop) for i in wanted]
-        scores = dict(zip(wanted, _score(inputs, classifier), strict=True))
-        for i, (item, lungs, fault) in enumerate(zip(slices, found, faults, strict=True)):
-            if fault and fault is not Reason.NO_LUNG:
-                refused.append((item, Refusal(fault)))
-            else:
-                seen.append(Seen(item, greys[i].shape, lungs.share, fault is None, scores.get(i)))
+@dataclass(frozen=True)
+class Scorer:
+    finder: LungFinder
+    classifier: Classifier
+    pool: Executor
+    threads: int
+    batch: int
+
+    def series(self, series: Series, watch: Watch | None) -> tuple[list[Seen], list[Skipped]]:
+        """Raises a refusal if no slice shows a chest with lung in it."""
+        seen: list[Seen] = []
+        refused: list[tuple[Slice, Refusal]] = []
+        batches = (series.slices[start : start + self.batch] for start in range(0, len(series.slices), self.batch))
+        for batch, future in in_order(self.pool, partial(self._see, series.oriented), batches, 2 * self.threads):
+            for item, outcome in zip(batch, future.result(), strict=True):
+                if isinstance(outcome, Refusal):
+                    refused.append((item, outcome))
+                    continue
+                seen.append(outcome[0])
                 if watch:
-                    watch(len(seen) - 1, len(series.slices), greys[i])
-    if not any(item.chest for item in seen):
-        raise refused[0][1] if len(refused) >= len(seen) else Refusal(Reason.NO_LUNG)
-    _trim(seen)
-    _score_dense_slices(seen, finder, classifier)
-    return seen, [Skipped.refused(item.file, refusal) for item, refusal in refused]
+                    watch(len(seen) - 1, len(series.slices), outcome[1])
+        if not any(item.chest for item in seen):
+            raise refused[0][1] if len(refused) >= len(seen) else Refusal(Reason.NO_LUNG)
+        _trim(seen)
+        _score_dense_slices(seen, self.finder, self.classifier)
+        return seen, [Skipped.refused(item.file, refusal) for item, refusal in refused]
 
-
-def _decoded(
-    slices: Sequence[Slice], decoders: Executor, refused: list[tuple[Slice, Refusal]]
-) -> Iterator[list[tuple[Slice, Grey]]]:
-    """The next batch decodes while the caller works on this one."""
-    ahead = [decoders.submit(item.load) for item in slices[:BATCH]]
-    for start in range(0, len(slices), BATCH):
-        current, ahead = ahead, [decoders.submit(item.load) for item in slices[start + BATCH : start + 2 * BATCH]]
-        batch = []
-        for item, future in zip(slices[start : start + BATCH], current, strict=True):
+    def _see(self, oriented: bool, batch: Sequence[Slice]) -> list[tuple[Seen, Grey] | Refusal]:
+        """One thread takes a batch from bytes to scores, so that one decodes while another runs a network."""
+        greys: dict[int, Grey] = {}
+        outcomes: dict[int, tuple[Seen, Grey] | Refusal] = {}
+        for i, item in enumerate(batch):
             try:
-                batch.append((item, future.result()))
+                greys[i] = item.load()
             except Refusal as refusal:
-                refused.append((item, refusal))
-        if batch:
-            yield batch
+                # A fresh one, since the traceback would keep the file's bytes alive.
+                outcomes[i] = Refusal(refusal.reason, refusal.message)
+        found = dict(zip(greys, self.finder.find(list(greys.values())), strict=True)) if greys else {}
+        faults = {i: lungs.objection(greys[i], oriented) for i, lungs in found.items()}
+        outcomes |= {i: Refusal(fault) for i, fault in faults.items() if fault and fault is not Reason.NO_LUNG}
+        wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in found.items() if lungs.present and i not in outcomes}
+        scores = dict(zip(wanted, _score(list(wanted.values()), self.classifier), strict=True))
+        for i in found.keys() - outcomes.keys():
+            outcomes[i] = Seen(batch[i], greys[i].shape, found[i].share, not faults[i], scores.get(i)), greys[i]
+        return [outcomes[i] for i in range(len(batch))]
 
 
 def _score(inputs: Sequence[tuple[Grey, Lungs, Box]], classifier: Classifier) -> list[Score]:
     if not inputs:
         return []
-    boxes = [crop if classifier.manifest.crop == "lungs" else Box.whole(grey) for grey, _, crop in inputs]
+    boxes = [box_for(classifier.manifest.crop, grey, crop) for grey, _, crop in inputs]
     images = [prepare(grey, box, classifier.manifest.size) for (grey, _, _), box in zip(inputs, boxes, strict=True)]
     scores = classifier.score(np.stack(images))
     scored = []

@@ -1,6 +1,6 @@
 """Read one study: choose its series, score it, and put the reading together."""
 
-from concurrent.futures import Executor
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,7 @@ from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.studies import Series, Skipped, Study
 from groundglass.models import consensus
-from groundglass.models.classifier import Classifier
 from groundglass.reading import evidence, extent, study_rule
-from groundglass.reading.lungs import LungFinder
 from groundglass.reading.results import (
     KeySlice,
     MemberReading,
@@ -22,40 +20,49 @@ from groundglass.reading.results import (
     SeriesRead,
     SliceReading,
 )
-from groundglass.reading.scoring import Score, Seen, Watch, score_series
+from groundglass.reading.scoring import Score, Scorer, Seen, Watch
 from groundglass.reading.verdicts import MARKED_OPACITY_PERCENT, SCOPE, Findings, Rule
 
 OTHER_SERIES = "Another axial series was read. This one can be chosen instead."
 
 
 @dataclass(frozen=True)
+class Examined:
+    """A result with what it was made from. The slices can be loaded only while the upload's spool is open."""
+
+    result: Result
+    study: Study | None = None
+    seen: Sequence[Seen] = ()
+
+
+@dataclass(frozen=True)
 class StudyReader:
-    finder: LungFinder
-    classifier: Classifier
+    scorer: Scorer
     rule: Rule
-    decoders: Executor
     watch: Watch | None
 
-    def read(self, study: Study, candidates: tuple[Series, ...]) -> Result:
+    def read(self, study: Study, candidates: tuple[Series, ...]) -> Examined:
         """The first candidate with lung in it is read: headers often name the wrong part of the body."""
         failed: dict[int, Skipped] = {}
         for series in candidates:
             try:
-                seen, unreadable = score_series(series, self.finder, self.classifier, self.decoders, self.watch)
+                seen, unreadable = self.scorer.series(series, self.watch)
                 others = [
                     failed.get(id(other)) or other.passed_over("other-series", OTHER_SERIES)
                     for other in study.series
                     if other is not series
                 ]
-                return self._reading(study, series, seen, [*unreadable, *series.skipped, *study.skipped, *others])
+                skipped = [*unreadable, *series.skipped, *study.skipped, *others]
+                return Examined(self._reading(study, series, seen, skipped), study, seen)
             except Refusal as refusal:
                 failed[id(series)] = series.passed_over(refusal.reason.value, refusal.message)
         causes = (*failed.values(), *study.skipped)
         listed = causes if len(causes) > 1 else ()
-        return Refused(source=study.source, reason=causes[0].reason, message=causes[0].message, skipped=listed)
+        refused = Refused(source=study.source, reason=causes[0].reason, message=causes[0].message, skipped=listed)
+        return Examined(refused, study)
 
     def _reading(self, study: Study, series: Series, seen: list[Seen], skipped: list[Skipped]) -> Reading:
-        manifest = self.classifier.manifest
+        manifest = self.scorer.classifier.manifest
         counted = {i: item.score for i, item in enumerate(seen) if item.score and self._informative(item.score)}
         if not counted:
             raise Refusal(Reason.NON_INFORMATIVE)
@@ -64,8 +71,8 @@ class StudyReader:
         weights = study_rule.slice_weights(extent.thicknesses(seen), lung_shares)[indices]
         by_slice = np.array([score.probabilities for score in scores])
         positive = by_slice[:, manifest.positive_index]
-        parts = study_rule.contributions(positive, weights, manifest.study_band)
-        probabilities, members = parts @ by_slice, np.tensordot(parts, [score.members for score in scores], 1)
+        opinions = np.array([score.members for score in scores])
+        probabilities, members = study_rule.joined(manifest, by_slice, opinions, weights)
         keys = [indices[place] for place in study_rule.key_places(positive * weights)]
 
         involvement = extent.involvement_of(seen, series.oriented)
@@ -82,9 +89,10 @@ class StudyReader:
 
         return Reading(
             source=study.source,
-            model=self.classifier.name,
+            model=self.scorer.classifier.name,
             model_version=manifest.version,
-            finder_version=self.finder.manifest.version,
+            model_hash=" ".join(manifest.files.values()),
+            finder_version=self.scorer.finder.manifest.version,
             verdict=decision.verdict,
             summary=decision.summary,
             probabilities=self._named(probabilities),
@@ -102,7 +110,7 @@ class StudyReader:
                 MemberReading(member.name, round(member.weight, 4), self._named(opinion), manifest.classes[vote])
                 for member, opinion, vote in zip(manifest.members, members, votes, strict=True)
             ],
-            key_slices=list(self.decoders.map(key_slice, keys)),
+            key_slices=list(self.scorer.pool.map(key_slice, keys)),
             slices=[self._slice_reading(index, item) for index, item in enumerate(seen)],
             skipped=skipped,
             notes=list(study.notes),
@@ -119,10 +127,10 @@ class StudyReader:
         return SliceReading(index, file, True, position, named, self._informative(score), found.percent, found.outlines)
 
     def _informative(self, score: Score) -> bool:
-        manifest = self.classifier.manifest
+        manifest = self.scorer.classifier.manifest
         winner = consensus.heaviest(score.probabilities, manifest.positive_index)
         return manifest.classes[int(winner)] != manifest.non_informative
 
     def _named(self, probabilities: Array) -> Probabilities:
-        pairs = zip(self.classifier.manifest.classes, probabilities, strict=True)
+        pairs = zip(self.scorer.classifier.manifest.classes, probabilities, strict=True)
         return {name: round(float(probability), 4) for name, probability in pairs}

@@ -99,5 +99,10 @@ class Findings:
         return f"No {disease} pattern {where}{likest}"
 
 
+def percent(share: float) -> str:
+    """No probability is shown as certain."""
+    return ">99%" if share >= 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
+
+
 def _disease(name: str) -> str:
     return "COVID-19" if name == "covid" else f"“{name}”"

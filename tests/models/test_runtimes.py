@@ -30,6 +30,18 @@ def test_tensorflow_and_openvino_agree(read, exact):
     assert reading["involvement_percent"] == pytest.approx(exact["involvement_percent"], abs=0.11)
 
 
+def test_the_gpus_mixed_precision_stays_near_float32_on_a_cpu(read, exact, monkeypatch):
+    mixed = runtime.choose_runtime(Settings(runtime="tensorflow"))
+    mixed.has_bfloat16 = True
+    monkeypatch.setattr("groundglass.reading.reader.choose_runtime", lambda _: mixed)
+    moved = np.abs(slice_scores(read(FILES, using=Reader(Settings()))[0]) - slice_scores(exact)).max()
+    assert 0 < moved <= 0.02
+
+
+def test_the_number_of_threads_changes_nothing(read):
+    assert read(FILES, using=Reader(Settings(threads=1))) == read(FILES, using=Reader(Settings(threads=3)))
+
+
 def test_the_automatic_precision_stays_near_float32(read, exact):
     assert slice_scores(read(FILES)[0]) == pytest.approx(slice_scores(exact), abs=0.02)
 

@@ -5,13 +5,14 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import pytest
 
 from groundglass.imaging.window import lung_window
 from tests.phantom import chest, dataset, encoded, picture
-from tests.support import contents, write
+from tests.support import contents, until, write
 
 SMALL = ("--backbones", "ResNet18,MobileNet", "--weights", "random", "--size", 75, "--views", 1, "--join-epochs", 2)
 
@@ -51,6 +52,22 @@ def test_a_killed_run_goes_on_where_it_stopped(train, phantoms, tmp_path):
     resumed, _ = train(*arguments)
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert results(resumed) == results(train(*arguments, "--work", tmp_path / "fresh")[0])
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(train, phantoms, cluster, tmp_path):
+    arguments = ["select", phantoms, *SMALL[:-2], "--epochs", 3, "--repeats", 1]
+    (address, workers), done = cluster, tmp_path / "out/work/networks"
+
+    def kill_one():
+        until(lambda: list(done.glob("?" * 20 + ".npz")), 300)
+        workers[0].kill()
+
+    with ThreadPoolExecutor(1) as thread, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keras.Model, "fit", lambda *_, **__: pytest.fail("A backbone was trained here."))
+        killing = thread.submit(kill_one)
+        spread, _ = train(*arguments, "--cluster", address)
+        killing.result()
+    assert results(spread) == results(train(*arguments, "--work", tmp_path / "alone")[0])
 
 
 def test_three_classes_as_the_consensus_papers_data_comes(train, tmp_path):

@@ -27,7 +27,8 @@ from groundglass.models.hdf5 import open_network
 from groundglass.models.store import Store
 from training.errors import TrainingError
 from training.feeds import Feed, key_of
-from training.methods.selection import new_image, rounds, weights_of
+from training.methods.candidates import new_image
+from training.methods.selection import rounds, weights_of
 from training.networks import assembly
 from training.networks.graphs import graft_outputs
 from training.publishing import publish_classical, publish_network

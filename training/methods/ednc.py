@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from training.feeds import joined
+from training.methods.candidates import Candidate, new_image
 from training.methods.joining import join
-from training.methods.selection import Candidate, Member, new_image, publish_alone, rounds, weights_of
+from training.methods.selection import Member, publish_alone, rounds, weights_of
 from training.networks import assembly, heads
 from training.networks.fitting import Schedule
 from training.publishing import publish_network

@@ -8,7 +8,8 @@ import keras
 
 from groundglass.arrays import Array
 from training.feeds import Feed, joined
-from training.methods.selection import Member, new_image, weights_of
+from training.methods.candidates import new_image
+from training.methods.selection import Member, weights_of
 from training.networks import assembly, heads
 from training.networks.fitting import Schedule, apply
 from training.networks.graphs import graft

@@ -1,0 +1,1 @@
+"""Reading many uploads from the command line, here or on a cluster."""

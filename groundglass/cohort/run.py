@@ -1,0 +1,139 @@
+"""`groundglass read`: hand the uploads to threads or to a cluster, and write their results in order."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import click
+from natsort import natsorted
+
+from groundglass.cohort import table
+from groundglass.cohort.job import Failure, Job, Upload
+from groundglass.errors import ChoiceError, SetupError
+from groundglass.imaging.unpacking import CLUTTER
+from groundglass.models.store import Store
+from groundglass.pools import cluster, in_order
+from groundglass.reading import spreadsheet
+from groundglass.reading.reader import Choices, Reader
+from groundglass.reading.results import Result, as_json
+from groundglass.reading.verdicts import choose_rule
+from groundglass.settings import Settings
+
+AT_ONCE = 2
+"""One upload's headers are parsed while another's slices are scored."""
+
+
+def _json_lines(results: Sequence[Result]) -> bytes:
+    return "".join(json.dumps(as_json(result)) + "\n" for result in results).encode()
+
+
+FORMATS: dict[str, tuple[bytes, Callable[[Sequence[Result]], bytes]]] = {
+    ".csv": (spreadsheet.heading(), spreadsheet.rows),
+    ".jsonl": (b"", _json_lines),
+}
+
+
+def uploads_of(paths: Sequence[Path], each: bool, one_study: bool) -> list[Upload]:
+    if not each:
+        return [tuple(paths)] if one_study else [(path,) for path in paths]
+    inside = (natsorted(path.glob("[!.]*")) if path.is_dir() else [path] for path in paths)
+    if uploads := [(entry,) for entries in inside for entry in entries if not _clutter(entry)]:
+        return list(uploads)
+    raise ChoiceError("There is nothing in the folder to read.")
+
+
+@dataclass
+class Cohort:
+    uploads: list[Upload]
+    choices: Choices
+    settings: Settings
+    address: str | None
+    dicom_out: Path | None
+    refused: int = 0
+    failed: int = 0
+
+    def __post_init__(self) -> None:
+        store = Store(self.settings.model_store)
+        manifest = store.model(self.choices.model).manifest
+        choose_rule(manifest, self.choices.operating_point, self.choices.threshold)
+        if self.dicom_out and not self.address:
+            import groundglass.pacs  # noqa: F401 (says at once if the extra is missing)
+        self.job = Job(self.choices, (manifest.version, store.finder().manifest.version), Path.cwd(), self.dicom_out)
+
+    def show(self, as_lines: bool) -> None:
+        # Rows that scroll past are progress enough.
+        read = self._read(self.uploads, progress=sys.stderr.isatty() and not sys.stdout.isatty())
+        results = (result for _, own in read for result in own)
+        width = max(len(str(upload[0])) for upload in self.uploads)
+        for line in (json.dumps(as_json(r)) for r in results) if as_lines else table.lines(results, width):
+            click.echo(line)
+
+    def write(self, out: Path) -> None:
+        from groundglass.cohort.ledger import open_ledger
+
+        if out.suffix.lower() not in FORMATS:
+            raise ChoiceError(f"--out must end in {' or '.join(FORMATS)}.")
+        header, encode = FORMATS[out.suffix.lower()]
+        # The results may lie in the folder that is being read.
+        own = {f"{out.resolve()}{suffix}" for suffix in ("", ".journal", ".lock")}
+        wanted = {key: upload for upload in self.uploads if (key := _key(upload)) not in own}
+        with open_ledger(out, f"{self.choices} {self.job.versions} {self.dicom_out}", header) as ledger:
+            self.refused = sum(ledger.done.get(key, False) for key in wanted)
+            left = [upload for key, upload in wanted.items() if key not in ledger.done]
+            for upload, results in self._read(left, progress=True, before=len(wanted) - len(left)):
+                ledger.add(_key(upload), encode(results), _any_refused(results))
+        again = f" {self.failed} failed; the same command tries those again." if self.failed else ""
+        click.echo(f"{out} holds {len(wanted) - self.failed} uploads, {self.refused} with a refusal.{again}", err=True)
+
+    def _read(self, uploads: list[Upload], progress: bool, before: int = 0) -> Iterator[tuple[Upload, list[Result]]]:
+        with self._pool() as (pool, work, ahead):
+            futures = in_order(pool, work, uploads, ahead)
+            if progress:
+                from tqdm import tqdm
+
+                seconds = 0.2 if sys.stderr.isatty() else 30
+                futures = tqdm(futures, total=before + len(uploads), initial=before, unit="upload", mininterval=seconds)
+            for upload, future in futures:
+                try:
+                    lost = future.exception()
+                except CancelledError:
+                    raise SetupError("The cluster went away. With --out, the same command goes on from here.") from None
+                outcome = Failure(f"The cluster lost it ({type(lost).__name__}).") if lost else future.result()
+                if not isinstance(outcome, Failure):
+                    self.refused += _any_refused(outcome)
+                    yield upload, outcome
+                elif len(self.uploads) == 1:
+                    raise ChoiceError(outcome.message)
+                else:
+                    self.failed += 1
+                    click.echo("\r" + table.printable(f"{upload[0]} was not read. {outcome.message}"), err=True)
+
+    @contextlib.contextmanager
+    def _pool(self) -> Iterator[tuple[Executor, Callable[[Upload], list[Result] | Failure], int]]:
+        if self.address:
+            with cluster(self.address) as (pool, threads):
+                yield pool, self.job, max(32, 4 * threads)
+        else:
+            reader = Reader(self.settings, only=self.choices.model)
+            threads_here = ThreadPoolExecutor(AT_ONCE)
+            try:
+                yield threads_here, partial(self.job, reader=reader), AT_ONCE
+            finally:
+                threads_here.shutdown(cancel_futures=True)
+
+
+def _clutter(entry: Path) -> bool:
+    return bool(CLUTTER.search(entry.name + "/" * entry.is_dir()))
+
+
+def _key(upload: Upload) -> str:
+    return "\n".join(str(path.resolve()) for path in upload)
+
+
+def _any_refused(results: list[Result]) -> bool:
+    return any(result.status == "refused" for result in results)

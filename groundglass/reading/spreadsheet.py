@@ -1,0 +1,57 @@
+"""Results as CSV, one row each."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from groundglass.reading.results import Result
+
+COLUMNS = (
+    *("source", "patient_name", "patient_id", "study_date", "series", "status", "verdict", "probability"),
+    *("involvement_percent", "coverage", "finding", "operating_point", "model", "model_version"),
+)
+
+
+def heading(columns: Sequence[str] = COLUMNS) -> bytes:
+    """With the byte-order mark that makes Excel read UTF-8."""
+    return codecs.BOM_UTF8 + ",".join(columns).encode() + b"\r\n"
+
+
+def rows(results: Iterable[Result]) -> bytes:
+    return _lines(map(_row, results), COLUMNS)
+
+
+def of_objects(objects: Iterable[object], columns: Sequence[str], header: bool = True) -> bytes:
+    lines = _lines(({column: getattr(item, column) for column in columns} for item in objects), columns)
+    return heading(columns) + lines if header else lines
+
+
+def _lines(records: Iterable[dict[str, object]], columns: Sequence[str]) -> bytes:
+    writer = csv.DictWriter(text := io.StringIO(), columns, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows({column: _inert(value) for column, value in record.items()} for record in records)
+    return text.getvalue().encode()
+
+
+def _row(result: Result) -> dict[str, object]:
+    row: dict[str, object] = {"source": result.source, "status": result.status}
+    if result.status == "refused":
+        return row | {"finding": result.message}
+    if patient := result.patient:
+        row |= {"patient_name": patient.name, "patient_id": patient.id, "study_date": patient.study_date}
+    return row | {
+        "series": result.series.description,
+        "verdict": result.verdict,
+        "probability": result.probabilities[result.positive],
+        "involvement_percent": result.involvement_percent,
+        "coverage": result.coverage,
+        "finding": result.summary,
+        "operating_point": result.operating_point.name,
+        "model": result.model,
+        "model_version": result.model_version,
+    }
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, even in quotes."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
