@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make requirements" pyproject.toml --extra pacs --extra postgres
 
 .PHONY: run test lint requirements
 
@@ -16,8 +18,8 @@ lint: .venv/dev-installed
 
 # Needs uv.
 requirements:
-	uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
-		--custom-compile-command "make requirements" --output-file requirements.txt pyproject.toml
+	$(PIN) --output-file requirements.txt
+	$(PIN) --extra gpu --constraint requirements.txt --output-file requirements-gpu.txt
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

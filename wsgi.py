@@ -1,5 +1,5 @@
 """The deployed app, for `gunicorn wsgi:app`. gunicorn.conf.py loads the models in each worker."""
 
-from groundglass.web import create_app
+from groundglass.web.deployed import create_app
 
-app = create_app(load=False)
+app = create_app()

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from benchmarks.scaling import originals_in, stretched
-from benchmarks.timing import worker
+from benchmarks.server import NAME, worker
+from benchmarks.studies import originals_in, stretched
 
 SHOWN = """() => new Promise((done) => {
   const observer = new MutationObserver(() => requestAnimationFrame(() => {
@@ -17,7 +17,7 @@ SHOWN = """() => new Promise((done) => {
     done([performance.now() - request.responseEnd, request.duration]);
   }));
   observer.observe(document.body, { subtree: true, attributeFilter: ["data-painted"] });
-  document.querySelector("[type=submit]").click();
+  document.querySelector("#upload [type=submit]").click();
 })"""
 SCROLLED = """async () => {
   const canvas = document.querySelector("canvas");
@@ -40,6 +40,9 @@ def main(study: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(server.url)
+        page.get_by_label("Name").fill(NAME)
+        page.get_by_label("Password").fill(server.password)
+        page.get_by_role("button", name="Log in").click()
         page.get_by_label("whole folder").set_input_files(folder)
         shown, request = page.evaluate(SHOWN)
         times, painted = np.array(page.evaluate(SCROLLED)).T

@@ -1,5 +1,6 @@
 """The published app's path: pydicom's usual plug-in, then one `model.predict` a slice with F-EDNC."""
 
+import sys
 from pathlib import Path
 
 import cv2
@@ -28,3 +29,7 @@ def read(model: keras.Model, files: list[Path]) -> None:
         )
         grey = lung_window(dataset.pixel_array * float(dataset.RescaleSlope) + float(dataset.RescaleIntercept))
         model.predict(np.dstack([cv2.resize(grey, (224, 224)) / 255] * 3)[None], verbose=0)
+
+
+if __name__ == "__main__":
+    read(keras.models.load_model(sys.argv[1], compile=False), [Path(sys.argv[2])])

@@ -2,19 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from groundglass import __version__
+from groundglass.commands.users import open_database, users
 from groundglass.errors import ChoiceError, SetupError
 from groundglass.models.store import DEFAULT, Store
 from groundglass.settings import read_settings
 
-if TYPE_CHECKING:
-    from groundglass.reading.results import Result
-
-ROW = "{:<{width}}  {:<13}  {:<11}  {:<7}  {}"
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 class Commands(click.Group):
@@ -32,6 +30,9 @@ def main() -> None:
     """Read chest CT for COVID-19. Research software, not a certified medical device."""
 
 
+main.add_command(users)
+
+
 @main.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--model", default=DEFAULT, show_default=True, help="A name from `groundglass models`.")
@@ -40,33 +41,37 @@ def main() -> None:
 @click.option("--series", help="The Series Instance UID or Series Number to read, instead of the best.")
 @click.option("--operating-point", help="balanced, few-false-negatives or few-false-positives.")
 @click.option("--threshold", type=float, help="Call the positive class from this probability up.")
-def read(paths: tuple[Path, ...], as_lines: bool, **options: Any) -> None:
+@click.option("--each", is_flag=True, help="Each file or folder directly inside a PATH is one upload.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a .csv or .jsonl file as the work goes. The same command takes up a killed run.",
+)
+@click.option("--dicom-out", type=FOLDER, help="Write each DICOM study's report, segmentation and summary here.")
+@click.option("--cluster", metavar="ADDRESS", help="Read on this Dask scheduler's workers, which must see PATHS.")
+def read(
+    paths: tuple[Path, ...],
+    as_lines: bool,
+    each: bool,
+    out: Path | None,
+    dicom_out: Path | None,
+    cluster: str | None,
+    **options: Any,
+) -> None:
     """Read scans. Each PATH, a file, folder or zip, is one upload.
 
     Exits with 0 if all were read, 1 if something was refused, and 2 on wrong usage.
     """
-    from groundglass.imaging.files import Spool, files_at
-    from groundglass.reading.reader import Choices, Reader
-    from groundglass.reading.results import as_json
+    from groundglass.cohort.run import Cohort, uploads_of
+    from groundglass.reading.reader import Choices
 
     choices = Choices(**options)
-    reader = Reader(read_settings(), only=choices.model)
-    width = max(len("Source"), *(len(str(path)) for path in paths))
-    small_print = ""
-    statuses: list[str] = []
-    for upload in [paths] if choices.one_study else [(path,) for path in paths]:
-        with Spool() as spool:
-            files = (file for path in upload for file in files_at(path))
-            for result in reader.read(click.format_filename(upload[0]), files, choices, spool):
-                if not (as_lines or statuses):
-                    click.echo(ROW.format("Source", "Verdict", "Probability", "Opacity", "Finding", width=width))
-                click.echo(json.dumps(as_json(result)) if as_lines else _row(result, width))
-                if result.status == "read":
-                    small_print = f"{result.meaning}\n{result.small_print}"
-                statuses.append(result.status)
-    if small_print and not as_lines:
-        click.echo(f"\n{small_print}")
-    raise SystemExit(1 if "refused" in statuses else 0)
+    cohort = Cohort(uploads_of(paths, each, choices.one_study), choices, read_settings(), cluster, dicom_out)
+    if out:
+        cohort.write(out)
+    else:
+        cohort.show(as_lines)
+    raise SystemExit(1 if cohort.refused or cohort.failed else 0)
 
 
 @main.command()
@@ -95,13 +100,19 @@ def serve(host: str, port: int) -> None:
     create_app().run(host, port, debug=False, load_dotenv=False)
 
 
-def _row(result: "Result", width: int) -> str:
-    if result.status == "refused":
-        lines = [ROW.format(result.source, "refused", "", "", f"{result.message} ({result.reason})", width=width)]
-    else:
-        probability, opacity = f"{result.probabilities[result.positive]:.2f}", f"{result.involvement_percent}%"
-        lines = [ROW.format(result.source, result.verdict, probability, opacity, result.summary, width=width)]
-        lines += [f"  {note}" for note in (result.operating_point.doubt, *result.notes) if note]
-    lines += [f"  skipped {item.file}: {item.message}" for item in result.skipped]
-    # A file's name must not be able to move the cursor or start a row of its own.
-    return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+@main.command()
+def listen() -> None:
+    """Receive studies from a PACS, read them into the history, and send the released results back."""
+    from groundglass.pacs.listener import listen
+
+    listen(read_settings(), open_database())
+
+
+@main.command("export-cases")
+@click.argument("folder", type=FOLDER)
+def export_cases(folder: Path) -> None:
+    """Write the cases that clinicians contributed as a data set for groundglass-train."""
+    from groundglass.records.contributions import export
+
+    cases = export(open_database(), folder)
+    click.echo(f"Wrote {cases.total()} cases to {folder}: {', '.join(f'{n} {split}' for split, n in cases.items())}.")

@@ -1,5 +1,6 @@
 // The reading page: takes files, sends them, and puts the answers in place.
 import { droppedFiles, namedFiles } from "./files.js";
+import { post, save } from "./posting.js";
 import { Result } from "./result.js";
 import { send } from "./send.js";
 import { showStudies } from "./studies.js";
@@ -8,6 +9,7 @@ const element = (id) => document.getElementById(id);
 const form = element("upload");
 const inputs = [element("files"), element("folder")];
 let files = []; // Kept so that another series or model needs no second choosing.
+let study = ""; // In the PACS, in place of files.
 let series = "";
 let request = null;
 
@@ -24,7 +26,7 @@ function progress(stage, share) {
 
 function objection() {
   const { maxFiles, maxBytes } = form.dataset;
-  if (!files.length) return "Choose the scan's files or its folder first.";
+  if (!files.length && !study) return "Choose the scan's files or its folder first.";
   const advice = "Send one series at a time.";
   if (files.length > maxFiles) return `This is past the limit of ${Number(maxFiles).toLocaleString("en")} files. ${advice}`;
   if (files.reduce((sum, { file }) => sum + file.size, 0) > maxBytes) {
@@ -45,7 +47,9 @@ async function read() {
   const body = new FormData(form);
   body.delete("files");
   body.set("series", series);
+  body.set("pacs_study", study);
   for (const { file, name } of files) body.append("files", file, name);
+  const resend = { series: readSeries, dicom: (reading, button) => downloadDicom(body, reading, button) };
   const own = (request = new AbortController());
   const results = [];
   let pictures = [];
@@ -53,14 +57,14 @@ async function read() {
   element("cancel").focus();
   try {
     const table = await send(form.dataset.live, body, own.signal, {
-      sent: (share) => (share < 1 ? progress(`Sending… ${Math.floor(100 * share)}%`, share) : progress("Sorting the files…")),
+      sent: (share) => (share < 1 ? progress(`Sending… ${Math.floor(100 * share)}%`, share) : progress(study ? "Fetching the study…" : "Sorting the files…")),
       slice(message) {
         if (message.slice === 0) pictures = [];
         pictures.push(message);
         const study = results.length ? ` of study ${results.length + 1}` : "";
         progress(`Reading slice ${message.slice + 1} of ${message.of}${study}…`, (message.slice + 1) / message.of);
       },
-      card: (html) => results.push(new Result(parsed(html), pictures, readSeries)),
+      card: (html) => results.push(new Result(parsed(html), pictures, resend)),
     });
     element("results").append(...[parsed(table), ...results.map(({ card }) => card)].filter(Boolean));
     element("page").classList.add("answered");
@@ -87,8 +91,29 @@ function readSeries(chosen) {
   read();
 }
 
+/** The files that were read are sent again, whatever has been chosen in the form since. */
+async function downloadDicom(sent, reading, button) {
+  const body = new FormData();
+  for (const [name, value] of sent) body.append(name, value);
+  body.set("series", reading.series.uid ?? "");
+  body.set("reading", reading.id ?? "");
+  const { name } = reading.operating_point;
+  if (reading.operating_points.some((point) => point.name === name)) body.set("operating_point", name);
+  button.disabled = true;
+  say("");
+  try {
+    const answer = await post(form.dataset.dicom, body);
+    if (answer.ok) save(await answer.blob(), "dicom-results.zip");
+    else say((await answer.json()).message);
+  } catch {
+    say("The DICOM results could not be fetched. Try again.");
+  }
+  button.disabled = false;
+}
+
 function choose(chosen, keep) {
   files = chosen;
+  study = "";
   series = "";
   for (const input of inputs) if (input !== keep) input.value = "";
 }
@@ -99,6 +124,10 @@ for (const input of inputs) {
 }
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  if (event.submitter?.name === "pacs_study") {
+    choose([]);
+    study = event.submitter.value;
+  }
   read();
 });
 element("cancel").addEventListener("click", () => request.abort());

@@ -1,12 +1,18 @@
 // One result's card: ties the viewer, the chart, the key slices and the buttons together.
 // Every verdict comes from the server; choosing an operating point only shows another of them.
+import { noteExport, save } from "./posting.js";
 import { Viewer } from "./viewer.js";
 
+addEventListener("beforeprint", () => {
+  for (const card of document.querySelectorAll(".result:not([hidden])")) noteExport(card, "print");
+});
+
 export class Result {
-  constructor(card, pictures, readSeries) {
+  /** `resend` has what needs the scan's files again. It is null where the page does not hold them. */
+  constructor(card, pictures, resend) {
     this.card = card;
     this.pictures = pictures;
-    this.readSeries = readSeries;
+    this.resend = resend;
   }
 
   get headline() {
@@ -57,13 +63,14 @@ export class Result {
 
   wireControls() {
     const { card } = this;
-    if (!this.readSeries) card.querySelector(".resend")?.remove();
+    if (!this.resend) for (const part of card.querySelectorAll(".resend")) part.remove();
     for (const radio of card.querySelectorAll("[type=radio]")) radio.addEventListener("change", () => this.choose(radio.value));
     const actions = {
       print: () => window.print(),
       copy: (button) => this.copy(button),
       json: () => this.download(),
-      series: () => this.readSeries(card.querySelector(".resend select").value),
+      series: () => this.resend.series(card.querySelector(".resend select").value),
+      dicom: (button) => this.resend.dicom(this.reading, button),
     };
     for (const button of card.querySelectorAll("[data-action]")) {
       button.addEventListener("click", () => actions[button.dataset.action](button));
@@ -78,6 +85,7 @@ export class Result {
 
   async copy(button) {
     const text = this.card.querySelector("textarea:not([hidden])");
+    noteExport(this.card, "copy");
     try {
       await navigator.clipboard.writeText(text.value);
       button.dataset.label ??= button.textContent;
@@ -92,8 +100,7 @@ export class Result {
   }
 
   download() {
-    const href = URL.createObjectURL(new Blob([JSON.stringify(this.reading)], { type: "application/json" }));
-    Object.assign(document.createElement("a"), { href, download: "reading.json" }).click();
-    URL.revokeObjectURL(href);
+    noteExport(this.card, "json");
+    save(new Blob([JSON.stringify(this.reading)], { type: "application/json" }), "reading.json");
   }
 }

@@ -1,4 +1,5 @@
 // The table of an upload's studies: sorts, and shows one study's card at a time.
+import { noteExport } from "./posting.js";
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 
@@ -14,6 +15,7 @@ export function showStudies(container, results) {
       open(place);
     }),
   );
+  container.querySelector(".studies [download]")?.addEventListener("click", () => results.forEach(({ card }) => noteExport(card, "csv")));
   const headings = [...container.querySelectorAll(".studies thead th")];
   headings.forEach((heading, column) =>
     heading.addEventListener("click", () => {

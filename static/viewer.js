@@ -29,7 +29,7 @@ export class Viewer {
     const score = scored && `${positive} ${Math.round(100 * clamp(probabilities[positive], 0.01, 0.99))}%, opacity ${opaque}%`;
     const finding = !scored ? "not scored" : informative ? score : "not informative";
     const caption = `Slice ${this.index + 1} of ${slices.length}: ${finding}`;
-    this.root.querySelector(".caption").textContent = this.frames[this.index] ? caption : `${caption} (no picture was sent)`;
+    this.root.querySelector(".caption").textContent = this.frames[this.index] ? caption : `${caption} (no picture: not a key slice)`;
     this.root.dataset.index = this.index;
     // Neighbours load ahead of the wheel.
     for (const frame of this.frames.slice(Math.max(0, this.index - 12), this.index + 13)) {

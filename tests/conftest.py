@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -14,7 +15,9 @@ from groundglass.reading.reader import Choices, Reader
 from groundglass.reading.results import as_json
 from groundglass.settings import Settings
 from groundglass.web import create_app
-from tests.support import ROOT, form, in_spool, require, write
+from tests.support import BIN, ROOT, form, free_port, in_spool, listening, require, running, until, write
+
+pytest_plugins = ["tests.deployment", "tests.browsing"]
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -32,6 +35,8 @@ def environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("GROUNDGLASS_MODEL_STORE", str(tmp_path_factory.mktemp("store")))
         patch.setenv("GROUNDGLASS_CACHE", str(shared / "cache"))
+        patch.setenv("GROUNDGLASS_DATABASE_URL", f"sqlite:///{own}/unused.sqlite3")
+        patch.setenv("GROUNDGLASS_PACS_SPOOL", str(own / "unused-spool"))
         patch.setenv("GROUNDGLASS_RUNTIME", "openvino")
         yield
 
@@ -91,7 +96,7 @@ def read(reader):
 def everywhere(client, reader, tmp_path_factory, monkeypatch):
     """Send {name: bytes} through the API, the page and the command line, and give the results that all agree on."""
     # Loading the models anew for each call would only add time; test_cli.py starts the real program.
-    monkeypatch.setattr("groundglass.reading.reader.Reader", lambda *_, **__: reader)
+    monkeypatch.setattr("groundglass.cohort.run.Reader", lambda *_, **__: reader)
 
     def run(files, **fields):
         answer = client.post("/api/v1/readings", data=form(files, "scan/", **fields))
@@ -124,3 +129,18 @@ def everywhere(client, reader, tmp_path_factory, monkeypatch):
 def real_slice(dicom):
     """One slice through the middle of the lungs."""
     return Path(dicom, "chest", "covid-whole", "1-120.dcm")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler's address and its two worker processes, which start in another folder than the tests."""
+    port, log = free_port(), tmp_path / "cluster.log"
+    address, quiet = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
+    scheduler = [BIN / "dask", "scheduler", "--port", port, "--dashboard-address", "127.0.0.1:0", *quiet]
+    worker = [BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", "--memory-limit", 0, *quiet]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(running(scheduler, log, cwd="/"))
+        until(lambda: listening(port))
+        workers = [stack.enter_context(running(worker, log, cwd="/")) for _ in range(2)]
+        until(lambda: log.read_text().count("Registered to") == 2)
+        yield address, workers

@@ -1,24 +1,22 @@
-"""The pages and the JSON API."""
+"""The pages and the JSON API. `create_app` is the local mode, and `deployed.create_app` the deployed one."""
 
 import logging
-import traceback
 from typing import Any
 
 from flask import Flask, Response
 from flask_bootstrap import Bootstrap5
+from flask_talisman import Talisman
 
+from groundglass.logs import log_failure
 from groundglass.settings import Settings, bundled, read_settings
-from groundglass.web import api, failures, filters, live, pages
-from groundglass.web.loading import Loader
+from groundglass.web import api, failures, filters, live, local, pacs, pages
+from groundglass.web.loading import Loader, reader_of
 from groundglass.web.uploads import UploadRequest
 
-HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
+POLICY = {
+    **dict.fromkeys(("default-src", "frame-ancestors", "base-uri"), "'none'"),
+    **dict.fromkeys(("script-src", "style-src", "connect-src", "form-action"), "'self'"),
+    "img-src": "'self' data:",
 }
 
 
@@ -26,15 +24,19 @@ class App(Flask):
     request_class = UploadRequest
 
     def log_exception(self, exc_info: Any) -> None:
-        """Where it happened and what kind it was. An exception's text may quote patient data."""
-        kind, _, trace = exc_info
-        self.logger.error("%s in a request\n%s", kind.__name__, "".join(traceback.format_tb(trace)))
+        log_failure(self.logger, exc_info[1], "a request")
 
 
-def create_app(settings: Settings | None = None, load: bool = True) -> Flask:
-    """Pass `load=False` where the process may yet fork, and call `loading.reader_of(app)` after it."""
-    settings = settings or read_settings()
+def create_app(settings: Settings | None = None) -> Flask:
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
+    app = unguarded_app(settings or read_settings())
+    app.before_request(local.only_this_machine)
+    reader_of(app)
+    return app
+
+
+def unguarded_app(settings: Settings) -> Flask:
+    """What both modes share. Each adds its own rule for who may come in."""
     app = App(__name__, template_folder=bundled("templates"), static_folder=bundled("static"))
     app.config.update(
         BOOTSTRAP_SERVE_LOCAL=True,
@@ -43,18 +45,25 @@ def create_app(settings: Settings | None = None, load: bool = True) -> Flask:
     )
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
-    app.extensions["groundglass"] = loader = Loader(settings)
+    app.extensions["groundglass"] = Loader(settings)
     Bootstrap5(app)
-    for blueprint in (pages.blueprint, live.blueprint, api.blueprint, failures.blueprint, filters.blueprint):
-        app.register_blueprint(blueprint)
-    app.after_request(_protect)
-    if load:
-        loader.reader()
+    Talisman(
+        app,
+        content_security_policy=POLICY,
+        force_https=False,
+        frame_options="DENY",
+        permissions_policy={},
+        referrer_policy="same-origin",
+        session_cookie_secure=False,
+        strict_transport_security_include_subdomains=False,
+    )
+    for part in (pages, live, api, pacs, failures, filters):
+        app.register_blueprint(part.blueprint)
+    app.after_request(_uncached)
     return app
 
 
-def _protect(response: Response) -> Response:
-    response.headers.update(HEADERS)
+def _uncached(response: Response) -> Response:
     # Static files set their own; a result must not stay in a browser's or a proxy's cache.
     response.headers.setdefault("Cache-Control", "no-store")
     return response

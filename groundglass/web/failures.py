@@ -1,10 +1,17 @@
 """Errors as JSON for the API and as a page for people."""
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, current_app, render_template, request
 from flask.typing import ResponseReturnValue
-from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import (
+    BadGateway,
+    BadRequest,
+    HTTPException,
+    NotFound,
+    RequestEntityTooLarge,
+    ServiceUnavailable,
+)
 
-from groundglass.errors import ChoiceError, Refusal
+from groundglass.errors import ChoiceError, DatabaseDown, Missing, PeerError, Refusal, SetupError
 from groundglass.reading.results import Refused, as_json
 from groundglass.web.loading import loader_of
 from groundglass.web.pages import result_page
@@ -17,28 +24,52 @@ blueprint = Blueprint("failures", __name__)
 def past_limit(refusal: Refusal) -> ResponseReturnValue:
     """Raised while the form is still arriving; every other refusal is one of the results."""
     refused = Refused.of(UPLOAD, refusal)
-    if _wants_json():
+    if wants_json():
         return {"readings": [as_json(refused)]}, 413
     return result_page([refused]), 413
 
 
 @blueprint.app_errorhandler(RequestEntityTooLarge)
 def too_large(error: RequestEntityTooLarge) -> ResponseReturnValue:
+    if request.max_content_length != loader_of().settings.max_upload_bytes:
+        return failed(error)
     return past_limit(Refusal.past_limit("max_upload_bytes", loader_of().settings.max_upload_bytes, "bytes an upload"))
 
 
 @blueprint.app_errorhandler(ChoiceError)
 def wrong_choice(error: ChoiceError) -> ResponseReturnValue:
-    return failed(BadRequest(str(error)))
+    return failed((NotFound if isinstance(error, Missing) else BadRequest)(str(error)))
+
+
+@blueprint.app_errorhandler(PeerError)
+def peer_failed(error: PeerError) -> ResponseReturnValue:
+    return failed(BadGateway(str(error)))
+
+
+@blueprint.app_errorhandler(SetupError)
+def unavailable(error: SetupError) -> ResponseReturnValue:
+    return failed(ServiceUnavailable(told_of(error), retry_after=5))
+
+
+def told_of(error: SetupError) -> str:
+    """The cause is for the operator's log."""
+    current_app.logger.error("%s", error)
+    if isinstance(error, DatabaseDown):
+        return "The database cannot be reached just now. Try again in a moment."
+    return "The server is not set up for this. Tell the operator, whose log says why."
 
 
 @blueprint.app_errorhandler(HTTPException)
 def failed(error: HTTPException) -> ResponseReturnValue:
     headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
-    if _wants_json():
+    if wants_json():
         return {"error": error.name, "message": error.description}, error.code or 500, headers
     return render_template("error.html", error=error), error.code or 500, headers
 
 
-def _wants_json() -> bool:
-    return request.path.startswith("/api/") or request.blueprint == "live"
+def wants_json() -> bool:
+    return (
+        request.path.startswith(("/api/", "/metrics", "/healthz"))
+        or request.blueprint == "live"
+        or "X-Requested-With" in request.headers
+    )

@@ -15,9 +15,10 @@ from typing import Any
 from flask import Blueprint, Response, current_app, render_template, stream_with_context
 
 from groundglass.arrays import Grey
-from groundglass.errors import ChoiceError
+from groundglass.errors import ChoiceError, PeerError, SetupError
 from groundglass.reading.evidence import data_url
 from groundglass.reading.results import Result
+from groundglass.web.failures import told_of
 from groundglass.web.loading import reader_of
 from groundglass.web.uploads import read_request, take_spool
 
@@ -82,8 +83,10 @@ def _messages(events: Iterator[dict[str, Any] | Result]) -> Iterator[dict[str, A
                 yield {"card": render_template("result.html", result=event, number=len(results), reader=reader_of())}
                 results.append(event)
         yield {"table": render_template("studies.html", results=results)}
-    except ChoiceError as error:
+    except (ChoiceError, PeerError) as error:
         yield {"message": str(error)}
+    except SetupError as error:
+        yield {"message": told_of(error)}
     except Exception:
         current_app.log_exception(sys.exc_info())
         yield {"message": FAILED}

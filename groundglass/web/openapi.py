@@ -9,7 +9,7 @@ from pydantic import ConfigDict, TypeAdapter, create_model
 from groundglass import __version__
 
 View = TypeVar("View", bound=Callable[..., Any])
-Answers = dict[int, tuple[type, str]]
+Answers = dict[int, tuple[type | None, str]]
 FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "description": "DICOM, pictures or zips."}
 
 _operations: dict[Callable[..., Any], tuple[Answers, type | None]] = {}
@@ -40,7 +40,8 @@ def description(app: Flask) -> dict[str, Any]:
             continue
         answers, form = _operations[view]
         responses = {
-            str(status): {"description": text, "content": {"application/json": {"schema": reference(kind)}}}
+            str(status): {"description": text}
+            | ({"content": {"application/json": {"schema": reference(kind)}}} if kind else {})
             for status, (kind, text) in answers.items()
         }
         operation: dict[str, Any] = {"operationId": view.__name__, "summary": view.__doc__, "responses": responses}
@@ -49,6 +50,13 @@ def description(app: Flask) -> dict[str, Any]:
             fields = {"files": FILES, **schemas.pop(form.__name__)["properties"]}
             body = {"schema": {"type": "object", "properties": fields, "required": ["files"]}}
             operation["requestBody"] = {"required": True, "content": {"multipart/form-data": body}}
-        paths[rule.rule] = {method.lower(): operation for method in (rule.methods or set()) - {"HEAD", "OPTIONS"}}
+        if rule.arguments:
+            place = {"in": "path", "required": True, "schema": {"type": "string"}}
+            operation["parameters"] = [{"name": name, **place} for name in rule.arguments]
+        if "groundglass-site" in app.extensions and rule.rule.startswith("/api/"):
+            operation["security"] = [{"token": []}]
+        path = paths.setdefault(rule.rule.replace("<", "{").replace(">", "}"), {})
+        path |= {method.lower(): operation for method in (rule.methods or set()) - {"HEAD", "OPTIONS"}}
     info = {"title": "Groundglass", "version": __version__}
-    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": schemas}}
+    components = {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components}

@@ -4,7 +4,7 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from groundglass.reading.results import Result
-from groundglass.web.loading import reader_of
+from groundglass.web.loading import loader_of, reader_of
 from groundglass.web.uploads import read_request, status_of
 
 blueprint = Blueprint("pages", __name__)
@@ -28,5 +28,5 @@ def models() -> ResponseReturnValue:
     return render_template("models.html", reader=reader_of())
 
 
-def result_page(results: list[Result]) -> str:
-    return render_template("upload.html", results=results, reader=reader_of())
+def result_page(results: list[Result], **shown: object) -> str:
+    return render_template("upload.html", results=results, reader=reader_of(), settings=loader_of().settings, **shown)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Any, cast
 
-from flask import Request, request
+from flask import Request, g, request
 from pydantic import TypeAdapter, ValidationError
 
 from groundglass.errors import ChoiceError, Reason, Refusal
@@ -13,9 +13,12 @@ from groundglass.imaging.files import File, Spool
 from groundglass.reading.reader import Choices
 from groundglass.reading.results import Result
 from groundglass.reading.scoring import Watch
+from groundglass.reading.study import Examined
 from groundglass.web.loading import loader_of, reader_of
 
 UPLOAD = "upload"
+PACS_STUDY = "pacs_study"
+"""The field that names a study on the DICOMweb server, in place of files."""
 CHOICES = TypeAdapter(Choices)
 
 
@@ -59,13 +62,26 @@ class UploadRequest(Request):
 
 def read_request(watch: Watch | None = None) -> Iterator[Result]:
     """Parses the current request now. The results come as they are asked for, on any thread."""
+    examined, from_pacs = examine_request(watch), bool(request.form.get(PACS_STUDY))
+    if keep := g.get("keep"):
+        return (keep(item, from_pacs) for item in examined)
+    return (item.result for item in examined)
+
+
+def examine_request(watch: Watch | None = None) -> Iterator[Examined]:
+    spool = cast(UploadRequest, request).spool
+    if study := request.form.get(PACS_STUDY):
+        from groundglass.pacs.archive import Archive
+
+        fetched = Archive(loader_of().settings).files(study, "PACS", spool)
+        return reader_of().examine("PACS", fetched, _choices(), spool, watch)
     parts = ((cast(Part, upload.stream), upload.filename or "") for upload in request.files.getlist("files"))
     # A file input left empty is sent as a part with no name and no bytes.
     files = [part.file(name) for part, name in parts if name or part.size]
     if not files:
         raise ChoiceError("No file arrived. Send a scan in the multipart field named files.")
     source = files[0].origin if len({file.origin for file in files}) == 1 else UPLOAD
-    return reader_of().read(source, files, _choices(), cast(UploadRequest, request).spool, watch)
+    return reader_of().examine(source, files, _choices(), spool, watch)
 
 
 def take_spool() -> Spool:

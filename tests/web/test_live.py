@@ -46,7 +46,7 @@ def test_errors_are_messages(client, monkeypatch, caplog):
         yield from ()
         raise KeyError(source)
 
-    monkeypatch.setattr(Reader, "read", fail)
+    monkeypatch.setattr(Reader, "examine", fail)
     assert "tell the operator" in messages(client, {"Secret": b"x"})[0]["message"]
     assert "KeyError" in caplog.text
     assert "Secret" not in caplog.text

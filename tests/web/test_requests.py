@@ -71,7 +71,7 @@ def test_a_failure_is_logged_without_its_text(client, monkeypatch, caplog):
     def fail(self, source, *_):
         raise KeyError(source)
 
-    monkeypatch.setattr(Reader, "read", fail)
+    monkeypatch.setattr(Reader, "examine", fail)
     with caplog.at_level(logging.DEBUG):
         answer = client.post("/api/v1/readings", data=form({"Secret.dcm": b"x"}))
     assert (answer.status_code, answer.is_json) == (500, True)

@@ -10,32 +10,57 @@ import pytest
 import requests
 
 from tests.phantom import named, volume
-from tests.support import BIN, numbers, post, serving
+from tests.support import BIN, form, numbers, post, serving
 
 FILES = named(volume(7, "right", PatientName="Secret^Name", InstanceNumber=1), "Secret-{}.dcm")
-GUNICORN = [BIN / "gunicorn", "--bind", "127.0.0.1:{port}", "--access-logfile", "-", "--log-level", "debug", "wsgi:app"]
+
+
+def test_a_bare_flask_run_starts_the_local_mode(read, tmp_path):
+    with (
+        serving([BIN / "flask", "run", "--port", "{port}"], tmp_path / "log") as (url, _),
+        ThreadPoolExecutor(6) as pool,
+    ):
+        assert "Nothing is kept" in requests.get(url, timeout=60).text
+        answers = list(pool.map(lambda _: post(url, FILES).json()["readings"][0], range(6)))
+    assert [numbers(answer) for answer in answers] == [numbers(read(FILES)[0])] * 6
+    assert "id" not in answers[0]
 
 
 @pytest.mark.parametrize(
-    "command",
+    "request_",
     [
-        [BIN / "flask", "run", "--port", "{port}"],
-        [*GUNICORN, "--workers", "2"],
-        [*GUNICORN, "--workers", "2", "--preload"],
+        {"environ_base": {"REMOTE_ADDR": "192.0.2.7"}},
+        {"headers": {"Host": "ward.example"}},
+        {"headers": {"Host": "localhost.ward.example"}},
+        {"headers": {"X-Forwarded-For": "192.0.2.7"}},
+        {"headers": {"Origin": "https://ward.example"}},
+        {"headers": {"Origin": "http://localhost:9999"}},
+        {"headers": {"Origin": "null"}},
+        {"headers": {"Sec-Fetch-Site": "cross-site"}},
     ],
-    ids=["flask", "gunicorn", "preloaded"],
+    ids=str,
 )
-def test_it_serves(command, read, tmp_path):
-    with serving(command, tmp_path / "log") as (url, _), ThreadPoolExecutor(6) as pool:
-        assert "Read a chest CT" in requests.get(url, timeout=60).text
-        answers = list(pool.map(lambda _: post(url, FILES).json()["readings"][0], range(6)))
-    assert [numbers(answer) for answer in answers] == [numbers(read(FILES)[0])] * 6
-    assert command[0].name != "flask" or "Serving Flask app 'app'" in (tmp_path / "log").read_text()
+def test_the_local_mode_serves_only_this_machine(client, request_):
+    answer = client.post("/api/v1/readings", data=form(FILES), **request_)
+    assert answer.status_code == 403
+    assert "deployed mode" in answer.json["message"]
+
+
+@pytest.mark.parametrize("host", ["localhost:5000", "127.0.0.1:5000", "[::1]:5000"])
+def test_the_local_mode_answers_to_each_of_its_names(client, host):
+    assert (
+        client.post("/predict", data=form(FILES), headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
+    )
 
 
 def test_nothing_of_a_patient_outlives_a_request(reader, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    with serving(GUNICORN, tmp_path / "log", TMPDIR=str(scratch)) as (url, server):
+    with serving(
+        [BIN / "gunicorn", "--bind", "127.0.0.1:{port}", "--workers", "1", "app:app"],
+        tmp_path / "log",
+        TMPDIR=str(scratch),
+        PROMETHEUS_MULTIPROC_DIR=str(tmp_path),
+    ) as (url, server):
         [worker] = psutil.Process(server.pid).children()
 
         def spools():

@@ -1,0 +1,1 @@
+"""The subcommands of `groundglass` that look after a deployment."""

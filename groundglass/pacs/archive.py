@@ -1,0 +1,67 @@
+"""Find a study on the DICOMweb server, and fetch it."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydicom import Dataset
+
+from groundglass.errors import ChoiceError, Missing, Reason, Refusal
+from groundglass.imaging.files import File, Spool
+from groundglass.imaging.studies import Patient
+from groundglass.imaging.upload import patient_of
+from groundglass.pacs.dicomweb import connected
+from groundglass.settings import Settings
+
+MOST_FOUND = 100
+AS_STORED = (("application/dicom", "*"),)
+
+
+@dataclass(frozen=True)
+class Found:
+    uid: str
+    patient: Patient
+    accession: str
+    description: str
+
+
+class Archive:
+    def __init__(self, settings: Settings) -> None:
+        if settings.dicomweb_url is None:
+            raise Missing("No DICOMweb server is configured.")
+        self._url = settings.dicomweb_url
+
+    def find(self, number: str) -> list[Found]:
+        """CT studies with exactly that patient id or accession number, newest first."""
+        if not (number := number.strip()) or re.search(r"[*?\\\0]", number):
+            raise ChoiceError("Give a whole patient id or accession number, with no wildcard.")
+        found = {}
+        with connected(self._url) as client:
+            for keyword in ("PatientID", "AccessionNumber"):
+                # Servers decode a space or an & in a query differently, so those are asked for as any one character.
+                filters = {keyword: re.sub(r"[ &+=,%#]", "?", number), "ModalitiesInStudy": "CT"}
+                answers = client.search_for_studies(
+                    search_filters=filters, fields=["StudyDescription"], limit=MOST_FOUND
+                )
+                # The match was loose, and another patient must not be offered.
+                for study in (Dataset.from_json(answer) for answer in answers):
+                    if str(study.get(keyword) or "").strip().casefold() == number.casefold():
+                        texts = (str(study.get(key) or "") for key in ("AccessionNumber", "StudyDescription"))
+                        found[study.StudyInstanceUID] = Found(study.StudyInstanceUID, patient_of(study), *texts)
+        return sorted(found.values(), key=lambda study: study.patient.study_date, reverse=True)
+
+    def files(self, study: str, source: str, spool: Spool) -> Iterator[File]:
+        """Its CT series, each file put in the spool as it is asked for: past a limit, the reader stops asking."""
+        if not re.fullmatch(r"[0-9][0-9.]{0,127}", study):
+            raise ChoiceError("That is not a Study Instance UID.")
+        with connected(self._url) as client:
+            listed = (Dataset.from_json(answer) for answer in client.search_for_series(study))
+            if not (series := [one.SeriesInstanceUID for one in listed if one.get("Modality") == "CT"]):
+                raise Refusal(Reason.NOT_CT, "The PACS has no CT series in this study.")
+            for number, uid in enumerate(series, start=1):
+                for place, instance in enumerate(client.iter_series(study, uid, AS_STORED), start=1):
+                    instance.save_as(stream := io.BytesIO())
+                    yield spool.file(
+                        source, f"series {number}/image {place}", spool.size, spool.write(stream.getvalue())
+                    )

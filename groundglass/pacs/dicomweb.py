@@ -1,0 +1,38 @@
+"""A DICOMweb client that talks to its one server, and whose errors hold no patient data."""
+
+import contextlib
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+import requests
+from dicomweb_client import DICOMwebClient
+from pydantic import AnyUrl, HttpUrl
+
+from groundglass.errors import PeerError
+
+SECONDS = (5, 60)
+"""To connect, and between two parts of an answer."""
+
+
+@contextlib.contextmanager
+def connected(url: AnyUrl | HttpUrl) -> Iterator[DICOMwebClient]:
+    with requests.Session() as session:
+        session.max_redirects = 0
+        if url.username:
+            session.auth = (unquote(url.username), unquote(url.password or ""))
+        address = f"{url.scheme}://{url.host}:{url.port}{(url.path or '').rstrip('/')}"
+        client = DICOMwebClient(address, session, permissive_uid=True, timeout=SECONDS)
+        client.set_http_retry_params(retry=False)
+        try:
+            yield client
+        except requests.HTTPError as error:
+            status = "an error" if error.response is None else error.response.status_code
+            raise PeerError(f"The PACS answered {status}. If it does so again, tell the operator.") from None
+        except requests.exceptions.SSLError:
+            raise PeerError("The PACS's certificate is not trusted. The operator can set REQUESTS_CA_BUNDLE.") from None
+        except (requests.ConnectionError, requests.Timeout):
+            raise PeerError("The PACS cannot be reached.") from None
+        except Exception as error:
+            if type(error).__module__.startswith("groundglass"):
+                raise
+            raise PeerError(f"The PACS's answer could not be used ({type(error).__name__}).") from None

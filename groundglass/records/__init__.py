@@ -1,0 +1,1 @@
+"""What the deployed app keeps: accounts, history, feedback and the audit trail."""

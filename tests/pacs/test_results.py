@@ -1,0 +1,170 @@
+import io
+import json
+import subprocess
+import zipfile
+
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+from click.testing import CliRunner
+from pydicom import uid
+from pydicom.sr.codedict import codes
+
+from groundglass import cli
+from groundglass.imaging.window import lung_window
+from tests.encodings import enhanced, in_syntax
+from tests.phantom import SIDE, chest, dataset, named, picture, volume, zipped
+from tests.support import contents, form, write
+
+HEIGHTS = np.linspace(0, 1, 12)
+ILL = range(3, 6)
+SPACING = 1.35
+POSES = {
+    "supine": ([1, 0, 0, 0, 1, 0], lambda image: image),
+    "mirrored": ([-1, 0, 0, 0, 1, 0], np.fliplr),
+    "prone": ([-1, 0, 0, 0, -1, 0], lambda image: image[::-1, ::-1]),
+    "on the side": ([0, 1, 0, -1, 0, 0], lambda image: image[:, ::-1].T),
+}
+
+
+def posed(pose):
+    """One patient, with opacities in three slices of the right lung, whose middle is at x = y = 0."""
+    orientation, turn = POSES[pose]
+    x, y, _ = -(np.array(orientation[:3]) + orientation[3:]) * SPACING * (SIDE - 1) / 2
+    return [
+        dataset(
+            np.ascontiguousarray(turn(chest(height, "right" if i in ILL else None))),
+            ImageOrientationPatient=orientation,
+            ImagePositionPatient=[round(x, 3), round(y, 3), -30 * i],
+        )
+        for i, height in enumerate(HEIGHTS)
+    ]
+
+
+@pytest.fixture
+def results(reader, tmp_path_factory, monkeypatch):
+    """The command's reading, and its files by kind."""
+    monkeypatch.setattr("groundglass.cohort.run.Reader", lambda *_, **__: reader)
+
+    def run(files):
+        folder = write(files, tmp_path_factory.mktemp("results") / "scan").parent
+        done = CliRunner().invoke(
+            cli.main, ["read", str(folder / "scan"), "--json", "--dicom-out", str(folder / "out")]
+        )
+        return json.loads(done.stdout), {path.stem.split("-")[1]: path for path in folder.glob("out/*/*")}
+
+    return run
+
+
+def places(segmentation, segment):
+    """Each marked pixel's position in the patient, from the Segmentation's own geometry alone."""
+    shared, points = segmentation.SharedFunctionalGroupsSequence[0], []
+    across, down = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
+    for frame, mask in zip(segmentation.PerFrameFunctionalGroupsSequence, segmentation.pixel_array, strict=True):
+        if frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber == segment:
+            rows, columns = np.nonzero(mask)
+            offsets = SPACING * (np.outer(columns, across) + np.outer(rows, down))
+            points.append(offsets + frame.PlanePositionSequence[0].ImagePositionPatient)
+    return np.concatenate(points).round(1)
+
+
+@pytest.mark.parametrize("pose", [*POSES, "enhanced"])
+def test_the_segmentation_lies_on_the_right_slices_and_side(pose, results):
+    items = [enhanced(posed("prone")[::-1])] if pose == "enhanced" else posed(pose)
+    reading, files = results(named(items[::-1]))
+    segmentation = pydicom.dcmread(files["segmentation"])
+    lungs, opacities = places(segmentation, 1), places(segmentation, 2)
+    true = np.isin(opacities[:, 2], [-30 * i for i in ILL]) & (opacities[:, 0] < 0)
+    assert true.mean() > 0.9
+    assert opacities[true, 1].mean() > 10
+    assert set(lungs[:, 2]) == {
+        item["position_mm"] for item in reading["slices"] if item.get("outlines", {}).get("lung")
+    }
+    assert len(lungs) * SPACING**2 * 30 / 1000 == pytest.approx(reading["involvement"]["both"]["lung_ml"], rel=0.02)
+    heights = {item.SOPInstanceUID: item.get("ImagePositionPatient") for item in items}
+    for frame in segmentation.PerFrameFunctionalGroupsSequence:
+        source, own = frame.DerivationImageSequence[0].SourceImageSequence[0], frame.PlanePositionSequence[0]
+        if pose == "enhanced":
+            plane = items[0].PerFrameFunctionalGroupsSequence[source.ReferencedFrameNumber - 1].PlanePositionSequence[0]
+            assert own.ImagePositionPatient == plane.ImagePositionPatient
+        else:
+            assert own.ImagePositionPatient == heights[source.ReferencedSOPInstanceUID]
+
+
+@pytest.mark.parametrize("study", ["covid-whole", "negative-whole", "cancer-two-series", "covid-part"])
+def test_validators_accept_the_results_of_real_studies(study, dicom, results, tool):
+    def errors(path):
+        lines = subprocess.run([tool("dciodvfy"), path], capture_output=True, text=True).stderr.splitlines()
+        return {line for line in lines if line.startswith(("Error", "Abort"))}
+
+    reading, files = results(contents(dicom / "chest" / study))
+    source = dicom / "chest" / study / reading["slices"][0]["file"]
+    assert files.keys() == {"report", "segmentation", "summary"}
+    inherited, original = (
+        {line for line in errors(source) if "Patient" in line or "Study" in line},
+        pydicom.dcmread(source),
+    )
+    for path in files.values():
+        assert errors(path) <= inherited
+        made = pydicom.dcmread(path)
+        assert (made.StudyInstanceUID, made.PatientID) == (original.StudyInstanceUID, original.PatientID)
+        assert "AI, unverified, for research use" in made.SeriesDescription
+    dump = subprocess.run([tool("dsrdump"), "+Pl", "+Pt", files["report"]], capture_output=True, text=True, check=True)
+    assert not dump.stderr
+    assert all(
+        words in dump.stdout for words in ("TID 1500", "UNVERIFIED", reading["summary"], reading["model_version"])
+    )
+
+
+@pytest.mark.parametrize("side", ["right", None])
+def test_the_report_says_what_the_reading_does(side, results):
+    items = volume(12, side, PatientName="山田^太郎", SpecificCharacterSet="ISO_IR 192")
+    reading, files = results(
+        {
+            "scan.zip": zipped(
+                {str(i): in_syntax(item, uid.DeflatedExplicitVRLittleEndian) for i, item in enumerate(items)}
+            )
+        }
+    )
+    assert {str(pydicom.dcmread(path).PatientName) for path in files.values()} == {"山田^太郎"}
+    content = hd.sr.srread(files["report"]).content
+    groups = {group.tracking_identifier: group for group in content.get_image_measurement_groups()}
+    verdict = groups["Verdict"]
+    probabilities = [one.value / 100 for one in verdict.get_measurements(codes.DCM.Probability)]
+    assert probabilities == pytest.approx(list(reading["probabilities"].values()))
+    answers = {"covid": "Present", "non-covid": "Absent", "indeterminate": "Indeterminate"}
+    assert verdict.get_qualitative_evaluations()[0].value.meaning == answers[reading["verdict"]]
+    assert (verdict.finding_type.meaning == "COVID-19") == (reading["verdict"] == "covid")
+    keys = [items[key["index"]].SOPInstanceUID for key in reading["key_slices"]]
+    assert [image.referenced_sop_instance_uid for image in verdict.source_images] == keys
+    for name, part in reading["involvement"].items():
+        assert [one.value for one in groups[f"Involvement, {name}"].get_measurements()] == [
+            part["percent"],
+            part["opacity_ml"],
+        ]
+
+
+@pytest.mark.parametrize(
+    ("removed", "kinds", "note"),
+    [
+        (["PatientName", "PatientID", "StudyDate", "SliceThickness"], 3, None),
+        (["FrameOfReferenceUID"], 2, "No Segmentation"),
+        (["ImageOrientationPatient", "ImagePositionPatient"], 2, "No Segmentation"),
+        (["StudyInstanceUID"], 0, "lack valid UIDs"),
+    ],
+)
+def test_an_anonymised_study_gets_what_can_be_made(removed, kinds, note, results):
+    reading, files = results(named(dataset(chest(0.4), z, **dict.fromkeys(removed)) for z in range(3)))
+    assert (len(files), [note in text for text in reading["notes"]]) == (kinds, [True] if note else [])
+
+
+def test_the_page_downloads_the_chosen_study_alone(client):
+    files = named(volume(5), "a{}") | named(
+        volume(5, PatientID="2", StudyInstanceUID="4.5", SeriesInstanceUID="4.5.6"), "b{}"
+    )
+    archive = zipfile.ZipFile(io.BytesIO(client.post("/predict/dicom", data=form(files, series="4.5.6")).data))
+    assert [pydicom.dcmread(archive.open(name)).PatientID for name in archive.namelist()] == ["2"] * 3
+    answer = client.post("/predict/dicom", data=form({"a.png": picture(lung_window(chest()))}))
+    assert answer.status_code == 422
+    assert "pictures belong to no DICOM study" in answer.text
