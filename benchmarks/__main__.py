@@ -15,7 +15,7 @@ from benchmarks import baselines, published
 from benchmarks.server import API, worker
 from benchmarks.studies import Files, originals_in, other_formats, stretched, written
 from benchmarks.timing import seconds
-from groundglass.reading.reader import Reader
+from groundglass.reading.reader import THREADS_A_CORE, Reader
 from groundglass.settings import Settings
 
 SLICES, CLIENTS, COHORT = 250, 8, 8
@@ -75,7 +75,11 @@ def one_slice(files: Files, folder: Path, model: keras.Model, readers: dict[str,
     row("From process start: ours", seconds(program("groundglass", "read", path)), ("published", start))
     call = seconds(partial(model.predict, np.zeros((1, 224, 224, 3)), verbose=0), 20)
     for name, reader in readers.items():
-        row(f"Both networks alone, {name}", seconds(partial(both_networks, reader, 64)) / 64, ("`predict`", call))
+        row(
+            f"Both networks, a slice of a long series, {name}",
+            seconds(partial(both_networks, reader, 64)) / 64,
+            ("`predict`", call),
+        )
 
 
 def both_networks(reader: Reader, slices: int) -> None:
@@ -84,8 +88,8 @@ def both_networks(reader: Reader, slices: int) -> None:
         rng.integers(256, size=(1, m.size, m.size), dtype=np.uint8)
         for m in (reader.finder.manifest, classifier.manifest)
     )
-    with ThreadPoolExecutor(reader.settings.threads) as pool:
-        list(pool.map(lambda _: (reader.finder.find(list(small)), classifier.score(large)), range(slices)))
+    with ThreadPoolExecutor(THREADS_A_CORE * reader.settings.threads) as pool:
+        list(pool.map(lambda _: (reader.finder.quick.find(list(small)), classifier.score(large)), range(slices)))
 
 
 def main(source: Path, folder: Path) -> None:

@@ -9,8 +9,11 @@ from groundglass.models.classifier import Classifier
 from groundglass.models.manifest import Manifest
 from groundglass.models.runtime import Runtime
 from groundglass.models.store import StoredModel
+from groundglass.reading import study_rule
+from training.slice_readings import SliceReadings
 
 TOLERANCE = 0.02
+LONG_SERIES = 50
 
 
 def drift(stored: StoredModel[Manifest], runtime: Runtime, images: Array) -> float | None:
@@ -28,3 +31,17 @@ def drift(stored: StoredModel[Manifest], runtime: Runtime, images: Array) -> flo
 
 def holds(measured: float | None) -> bool:
     return measured is not None and measured <= TOLERANCE
+
+
+def study_drift(exact: SliceReadings, quick: SliceReadings, manifest: Manifest) -> float:
+    """The most that a study's probability moves, over every run of LONG_SERIES consecutive slices of one patient."""
+
+    def probability(study: SliceReadings) -> float:
+        study = study.where(study.lung)
+        weights = study_rule.slice_weights(np.ones(len(study.samples)), study.lung_shares)
+        return float(study_rule.joined(manifest, study.probabilities, study.members, weights)[0][0])
+
+    patients, usable = exact.patients, exact.lung & quick.lung
+    runs = (np.arange(start, start + LONG_SERIES) for start in range(len(patients) - LONG_SERIES + 1))
+    studies = [run for run in runs if len(set(patients[run])) == 1 and usable[run].any()]
+    return max((abs(probability(exact.where(run)) - probability(quick.where(run))) for run in studies), default=1)

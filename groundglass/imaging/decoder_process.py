@@ -42,6 +42,14 @@ def decode(codec: str, data: bytes, rows: int, columns: int, dtype: str) -> byte
     return pixels
 
 
+def keep_freed_memory() -> None:
+    """glibc hands a slice's buffers back to the kernel, and faults them in again for the next: a tenth of a reading.
+
+    Freeing one larger block raises the size from which it does so (mallopt(3), on the dynamic threshold).
+    """
+    bytes(4 * 2**20)
+
+
 def _child() -> "subprocess.Popen[bytes]":
     with contextlib.suppress(IndexError):
         while (child := _idle.pop()).poll() is not None:
@@ -53,6 +61,8 @@ def _child() -> "subprocess.Popen[bytes]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        # A whole frame fits, so that neither side waits for the other part-way.
+        pipesize=2**20,
         start_new_session=True,
     )
 
@@ -72,6 +82,7 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     import imagecodecs
     import numpy as np
 
+    keep_freed_memory()
     while header := requests.read(REQUEST.size):
         name, code, rows, columns, length = REQUEST.unpack(header)
         codec, dtype = name.rstrip(b"\0").decode(), np.dtype(code.rstrip(b"\0").decode())

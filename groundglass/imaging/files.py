@@ -50,6 +50,9 @@ class _Reader(io.RawIOBase):
         self._position = max(0, offset + (0, self._position, self._size)[whence])
         return self._position
 
+    def tell(self) -> int:
+        return self._position
+
     def readinto(self, buffer: Any) -> int:
         wanted = min(len(buffer), self._size - self._position)
         data = self._read_at(self._start + self._position, wanted) if wanted > 0 else b""

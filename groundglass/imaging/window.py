@@ -13,5 +13,6 @@ BLACK = LEVEL - WIDTH / 2
 def lung_window(hounsfield: Array) -> Grey:
     """Map Hounsfield units onto 0 to 255."""
     # Without the floor, the absolute value would turn padding below the window white.
-    above_black = np.maximum(hounsfield.astype(np.float32, copy=False) - np.float32(BLACK), 0)
+    above_black = np.subtract(hounsfield, BLACK, dtype=np.float32)
+    np.maximum(above_black, 0, out=above_black)
     return np.asarray(cv2.convertScaleAbs(above_black, alpha=255 / WIDTH), np.uint8)

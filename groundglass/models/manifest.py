@@ -74,6 +74,8 @@ class Manifest(Stored):
     """Which part of the slices, ranked from most positive, makes the study's probabilities."""
     study_offset: float = 0
     """Added to the positive class's log-odds for several slices, whose most positive ones overstate the whole."""
+    bfloat16_finder_from: PositiveInt | None = None
+    """From this many slices up, a study's results were measured to hold with the lung finder in bfloat16 too."""
     trained_on: tuple[str, ...] = ()
 
     @model_validator(mode="after")

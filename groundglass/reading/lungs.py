@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -60,10 +61,19 @@ class Lungs:
 
 class LungFinder:
     def __init__(self, stored: StoredModel[FinderManifest], runtime: Runtime) -> None:
+        self._stored, self._runtime = stored, runtime
         self.manifest = manifest = stored.manifest
         path = stored.folder / manifest.network
         self._network = runtime.load(path, manifest.files[manifest.network], manifest.bfloat16)
         self.find([np.zeros((manifest.size, manifest.size), np.uint8)])
+
+    @cached_property
+    def quick(self) -> "LungFinder":
+        """In bfloat16. That can move a crop by a pixel, which shows in one slice's probability but not in a study's."""
+        if not self._runtime.has_bfloat16:
+            return self
+        allowed = self.manifest.model_copy(update={"bfloat16": True})
+        return LungFinder(StoredModel(self._stored.folder, allowed), self._runtime)
 
     def find(self, greys: Sequence[Grey]) -> list[Lungs]:
         frames = [frame_of(grey) for grey in greys]

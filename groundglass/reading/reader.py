@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 
 from groundglass.errors import ChoiceError, Refusal, SetupError
+from groundglass.imaging.decoder_process import keep_freed_memory
 from groundglass.imaging.files import File, Spool
 from groundglass.imaging.studies import Series, Study
 from groundglass.imaging.upload import sort_upload
@@ -22,6 +23,8 @@ from groundglass.reading.verdicts import choose_rule
 from groundglass.settings import Settings
 
 log = logging.getLogger(__name__)
+THREADS_A_CORE = 2
+"""A thread spends much of its time waiting for a decoder or a network."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,10 @@ class Reader:
                 self.faults[name] = str(error)
                 log.warning("The model %s is not served. %s", name, error)
         self.finder = LungFinder(store.finder(), self.runtime)
-        self._pool = ThreadPoolExecutor(settings.threads, "slices")
+        self._pool = ThreadPoolExecutor(THREADS_A_CORE * settings.threads, "slices")
         # The slices are already spread over the cores.
         cv2.setNumThreads(0)
+        keep_freed_memory()
 
     def read(
         self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
@@ -82,7 +86,7 @@ class Reader:
             return
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
-        scorer = Scorer(self.finder, classifier, self._pool, self.settings.threads, self.runtime.batch)
+        scorer = Scorer(self.finder, classifier, self._pool, THREADS_A_CORE * self.settings.threads, self.runtime.batch)
         study_reader = StudyReader(scorer, rule, watch)
         for study in studies:
             yield study_reader.read(study, _chosen(study, choices.series) or study.series)

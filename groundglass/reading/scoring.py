@@ -53,8 +53,10 @@ class Scorer:
         """Raises a refusal if no slice shows a chest with lung in it."""
         seen: list[Seen] = []
         refused: list[tuple[Slice, Refusal]] = []
+        long = len(series.slices) >= (self.classifier.manifest.bfloat16_finder_from or np.inf)
+        see = partial(self._see, self.finder.quick if long else self.finder, series.oriented)
         batches = (series.slices[start : start + self.batch] for start in range(0, len(series.slices), self.batch))
-        for batch, future in in_order(self.pool, partial(self._see, series.oriented), batches, 2 * self.threads):
+        for batch, future in in_order(self.pool, see, batches, 2 * self.threads):
             for item, outcome in zip(batch, future.result(), strict=True):
                 if isinstance(outcome, Refusal):
                     refused.append((item, outcome))
@@ -68,7 +70,7 @@ class Scorer:
         _score_dense_slices(seen, self.finder, self.classifier)
         return seen, [Skipped.refused(item.file, refusal) for item, refusal in refused]
 
-    def _see(self, oriented: bool, batch: Sequence[Slice]) -> list[tuple[Seen, Grey] | Refusal]:
+    def _see(self, finder: LungFinder, oriented: bool, batch: Sequence[Slice]) -> list[tuple[Seen, Grey] | Refusal]:
         """One thread takes a batch from bytes to scores, so that one decodes while another runs a network."""
         greys: dict[int, Grey] = {}
         outcomes: dict[int, tuple[Seen, Grey] | Refusal] = {}
@@ -78,7 +80,7 @@ class Scorer:
             except Refusal as refusal:
                 # A fresh one, since the traceback would keep the file's bytes alive.
                 outcomes[i] = Refusal(refusal.reason, refusal.message)
-        found = dict(zip(greys, self.finder.find(list(greys.values())), strict=True)) if greys else {}
+        found = dict(zip(greys, finder.find(list(greys.values())), strict=True)) if greys else {}
         faults = {i: lungs.objection(greys[i], oriented) for i, lungs in found.items()}
         outcomes |= {i: Refusal(fault) for i, fault in faults.items() if fault and fault is not Reason.NO_LUNG}
         wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in found.items() if lungs.present and i not in outcomes}

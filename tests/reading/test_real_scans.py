@@ -8,6 +8,7 @@ import pytest
 from groundglass.imaging.files import Spool, files_at
 from groundglass.imaging.upload import sort_upload
 from groundglass.imaging.window import lung_window
+from groundglass.reading.reader import Reader
 from groundglass.settings import Settings
 from tests.phantom import picture
 from tests.support import contents
@@ -50,6 +51,14 @@ def test_fewer_slices_keep_the_verdict(study, dicom, read):
         assert fewer["verdict"] == whole["verdict"]
         # The aim is 0.05. negative-whole is already every fifth slice, and misses it when thinned to 13.
         assert covid(fewer) == pytest.approx(covid(whole), abs=0.05 if len(files) // step > 20 else 0.1)
+
+
+def test_bfloat16_keeps_every_studys_verdict_and_probability(dicom, read):
+    exact = Reader(Settings(precision="float32"))
+    for files in map(contents, sorted((dicom / "chest").iterdir())):
+        [quick], [reference] = read(files), read(files, using=exact)
+        assert quick["verdict"] == reference["verdict"]
+        assert covid(quick) == pytest.approx(covid(reference), abs=0.02)
 
 
 def test_two_kernels_agree(dicom, read):

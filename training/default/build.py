@@ -3,18 +3,19 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 from keras import layers
 from tqdm import tqdm
 
 from groundglass.models.classifier import Classifier
-from groundglass.models.manifest import FinderManifest
-from groundglass.models.runtime import choose_runtime
+from groundglass.models.manifest import FinderManifest, Manifest
+from groundglass.models.runtime import Runtime, choose_runtime
 from groundglass.models.store import CARD, DEFAULT, FINDER, StoredModel
 from groundglass.reading.lungs import LungFinder
 from groundglass.settings import Settings
-from training import export
+from training import export, precision
 from training.default import finder, reader
 from training.default.examples import SHARES, load_example, split_of
 from training.default.freezing import freeze
@@ -28,6 +29,7 @@ from training.feeds import key_of
 from training.hub import timm_tensors
 from training.reports.charts import curves
 from training.reports.rendering import render
+from training.samples import Sample
 from training.slice_readings import read_slices
 
 STEPS = {"teacher": 1500, "finder": 4000, "trial": 600, "reader": 5000, "refining": 7000}
@@ -56,11 +58,7 @@ def build(data: Path, out: Path, store: Path, settings: Settings, seed: int, sca
     with export.staged(store / DEFAULT) as folder:
         fields = {"description": DESCRIPTION, "trained_on": tuple(sorted(SHARES))}
         manifest, facts = freeze(network, validation, lung_finder, runtime, folder, **fields)
-        band = choose_band(read_slices(validation, lung_finder, Classifier(StoredModel(folder, manifest), runtime)))
-        manifest, facts["band"] = (
-            manifest.model_copy(update={"study_band": band.band, "study_offset": band.offset}),
-            asdict(band),
-        )
+        manifest = _for_studies(StoredModel(folder, manifest), validation, lung_finder, runtime, facts)
         facts |= {"recipe": asdict(recipe), "trials": [asdict(trial) | {"merit": trial.merit} for trial in trials]}
         classifier = Classifier(StoredModel(folder, manifest), runtime)
         facts["scores"] = score_frozen(data, lung_finder, classifier) if score else None
@@ -70,6 +68,23 @@ def build(data: Path, out: Path, store: Path, settings: Settings, seed: int, sca
         export.describe(folder, manifest, card, curves({"protocols": drawn}) if drawn else None)
     (out / "report.json").write_text(json.dumps(facts, indent=1) + "\n", "utf-8")
     tqdm.write(f"Exported {store / FINDER} and {store / DEFAULT}. The figures are in {store / DEFAULT / CARD}.")
+
+
+def _for_studies(
+    stored: StoredModel[Manifest], validation: list[Sample], lungs: LungFinder, runtime: Runtime, facts: dict[str, Any]
+) -> Manifest:
+    """The manifest with its choices for whole studies. Adds what they rest on to `facts`."""
+    in_float32 = replace(stored, manifest=stored.manifest.model_copy(update={"bfloat16": False}))
+    exact = read_slices(validation, lungs, Classifier(in_float32, runtime))
+    band = choose_band(exact)
+    manifest = stored.manifest.model_copy(update={"study_band": band.band, "study_offset": band.offset})
+    facts |= {"band": asdict(band), "study_drift": None}
+    if manifest.bfloat16:
+        quick = read_slices(validation, lungs.quick, Classifier(stored, runtime))
+        facts["study_drift"] = precision.study_drift(exact, quick, manifest)
+        facts["quick_slice_drift"] = float(abs(quick.probabilities - exact.probabilities)[~exact.refused].max())
+    long = precision.LONG_SERIES if precision.holds(facts["study_drift"]) else None
+    return manifest.model_copy(update={"bfloat16_finder_from": long})
 
 
 def _export_finder(network: keras.Model, target: Path) -> None:
