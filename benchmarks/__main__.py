@@ -42,6 +42,8 @@ def whole_study(files: Files, study: Path, readers: dict[str, Reader], theirs: f
     row("The command line, from process start", command, ("published", theirs))
     cohort = seconds(program("groundglass", "read", *[study] * COHORT), 1, warm_up=False) / COHORT
     row(f"The command line, each of {COHORT} studies", cohort, ("published", theirs))
+    with_results = seconds(program("groundglass", "read", study, "--dicom-out", study.parent / "results"), 1)
+    row("The command line, with DICOM results", with_results, ("without", command))
     with worker() as server:
         for name, route in (("The API", API), ("The page", "/predict/live"), ("The page's plain form", "/predict")):
             ours = seconds(server.poster(route, files), 3)

@@ -1,6 +1,7 @@
 """Work on several threads or machines, behind the one `concurrent.futures` interface."""
 
 import contextlib
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 from groundglass.errors import SetupError
 
+log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
@@ -41,4 +43,6 @@ def cluster(address: str) -> Iterator[tuple[Executor, int]]:
     except (OSError, ValueError) as error:
         raise SetupError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
-        yield client.get_executor(pure=False), sum(client.nthreads().values())
+        if not (threads := sum(client.nthreads().values())):
+            log.warning("The cluster has no worker yet. Waiting for one.")
+        yield client.get_executor(pure=False), threads

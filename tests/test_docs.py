@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 
 def table(page, heading):
-    section = (ROOT / "docs" / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n## ")[0]
     return dict(re.findall(r"^\| `([\w-]+)` \| (.*?) \|", section, re.MULTILINE))
 
 
@@ -17,11 +17,29 @@ def test_every_refusal_code_is_listed():
     assert list(table("input.md", "Refusals")) == list(Reason)
 
 
-def test_every_setting_is_listed_and_every_limit_has_its_default():
-    limits, others = table("input.md", "Limits"), table("running.md", "Settings")
+def test_every_setting_is_listed_with_its_default():
+    def written(field):
+        match field.default:
+            case None | ():
+                return "none"
+            case bool():
+                return str(field.default).lower()
+            case int() | float():
+                return f"{field.default:,}"
+        return "".join(field.default)
+
+    listed = table("settings.md", "Settings")
     fields = {f"GROUNDGLASS_{name.upper()}": field for name, field in Settings.model_fields.items()}
-    assert limits.keys() | others.keys() == fields.keys()
-    assert limits == {name: f"{fields[name].default:,}" for name in fields if "_MAX_" in name}
+    assert list(listed) == list(fields)
+    for name, field in fields.items():
+        assert listed[name].endswith("*") if field.default_factory else listed[name] == written(field), name
+
+
+def test_no_page_names_a_setting_that_is_not_there():
+    for page in [ROOT / "README.md", ROOT / "Dockerfile", ROOT / "compose.yaml", *(ROOT / "docs").glob("*.md")]:
+        assert {
+            name.lower() for name in re.findall(r"(?<!99)GROUNDGLASS_(\w+)", page.read_text())
+        } <= Settings.model_fields.keys()
 
 
 def test_links_lead_somewhere():

@@ -14,7 +14,7 @@ from natsort import natsorted
 
 from groundglass.cohort import table
 from groundglass.cohort.job import Failure, Job, Upload
-from groundglass.errors import ChoiceError, SetupError
+from groundglass.errors import ChoiceError, Reason, SetupError
 from groundglass.imaging.unpacking import CLUTTER
 from groundglass.models.store import Store
 from groundglass.pools import cluster, in_order
@@ -80,7 +80,7 @@ class Cohort:
             raise ChoiceError(f"--out must end in {' or '.join(FORMATS)}.")
         header, encode = FORMATS[out.suffix.lower()]
         # The results may lie in the folder that is being read.
-        own = {f"{out.resolve()}{suffix}" for suffix in ("", ".journal", ".lock")}
+        own = {f"{_key((out,))}{suffix}" for suffix in ("", ".journal", ".lock")}
         wanted = {key: upload for upload in self.uploads if (key := _key(upload)) not in own}
         with open_ledger(out, f"{self.choices} {self.job.versions} {self.dicom_out}", header) as ledger:
             self.refused = sum(ledger.done.get(key, False) for key in wanted)
@@ -106,6 +106,8 @@ class Cohort:
                 outcome = Failure(f"The cluster lost it ({type(lost).__name__}).") if lost else future.result()
                 if not isinstance(outcome, Failure):
                     self.refused += _any_refused(outcome)
+                    if upload[0].is_dir() and [r.reason for r in outcome if r.status == "refused"] == [Reason.LIMIT]:
+                        click.echo("A folder is one upload. If it holds many studies, add --each.", err=True)
                     yield upload, outcome
                 elif len(self.uploads) == 1:
                     raise ChoiceError(outcome.message)
@@ -132,7 +134,8 @@ def _clutter(entry: Path) -> bool:
 
 
 def _key(upload: Upload) -> str:
-    return "\n".join(str(path.resolve()) for path in upload)
+    """Two links to one study are two uploads, each with its row."""
+    return "\n".join(str(path.parent.resolve() / path.name) for path in upload)
 
 
 def _any_refused(results: list[Result]) -> bool:

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from pydicom import Dataset
 
@@ -38,13 +39,13 @@ class Archive:
             raise ChoiceError("Give a whole patient id or accession number, with no wildcard.")
         found = {}
         with connected(self._url) as client:
-            for keyword in ("PatientID", "AccessionNumber"):
-                # Servers decode a space or an & in a query differently, so those are asked for as any one character.
-                filters = {keyword: re.sub(r"[ &+=,%#]", "?", number), "ModalitiesInStudy": "CT"}
+            # Orthanc does not decode a query, so what would be encoded is also asked for as any one character.
+            for keyword, value in product(("PatientID", "AccessionNumber"), {number, re.sub(r"[^\w.~-]", "?", number)}):
+                filters = {keyword: value, "ModalitiesInStudy": "CT"}
                 answers = client.search_for_studies(
                     search_filters=filters, fields=["StudyDescription"], limit=MOST_FOUND
                 )
-                # The match was loose, and another patient must not be offered.
+                # The match may be loose, and another patient must not be offered.
                 for study in (Dataset.from_json(answer) for answer in answers):
                     if str(study.get(keyword) or "").strip().casefold() == number.casefold():
                         texts = (str(study.get(key) or "") for key in ("AccessionNumber", "StudyDescription"))

@@ -2,21 +2,29 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 from urllib.parse import unquote
 
 import requests
 from dicomweb_client import DICOMwebClient
 from pydantic import AnyUrl, HttpUrl
 
-from groundglass.errors import PeerError
+from groundglass.errors import PeerError, Refusal
 
 SECONDS = (5, 60)
 """To connect, and between two parts of an answer."""
 
 
+class _Session(requests.Session):
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        """The wildcard ? may stand in a query as it is, and Orthanc knows it in no other form."""
+        request.url = str(request.url).replace("%3F", "?")
+        return super().send(request, **options)
+
+
 @contextlib.contextmanager
 def connected(url: AnyUrl | HttpUrl) -> Iterator[DICOMwebClient]:
-    with requests.Session() as session:
+    with _Session() as session:
         session.max_redirects = 0
         if url.username:
             session.auth = (unquote(url.username), unquote(url.password or ""))
@@ -32,7 +40,7 @@ def connected(url: AnyUrl | HttpUrl) -> Iterator[DICOMwebClient]:
             raise PeerError("The PACS's certificate is not trusted. The operator can set REQUESTS_CA_BUNDLE.") from None
         except (requests.ConnectionError, requests.Timeout):
             raise PeerError("The PACS cannot be reached.") from None
+        except (Refusal, PeerError):
+            raise
         except Exception as error:
-            if type(error).__module__.startswith("groundglass"):
-                raise
             raise PeerError(f"The PACS's answer could not be used ({type(error).__name__}).") from None

@@ -97,7 +97,8 @@ def _volumes(sources: Sources, outlines: hd.seg.Segmentation | None) -> list[Any
     if outlines is None:
         return []
     both = sources.reading.involvement["both"]
-    segments = {LUNGS: (codes.SCT.Lung, both.lung_ml), OPACITIES: (codes.DCM.AbnormalOpacity, both.opacity_ml)}
+    clear = None if both.lung_ml is None else both.lung_ml - (both.opacity_ml or 0)
+    segments = {LUNGS: (codes.SCT.Lung, clear), OPACITIES: (codes.DCM.AbnormalOpacity, both.opacity_ml)}
     frames = outlines.PerFrameFunctionalGroupsSequence
     drawn = {frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber for frame in frames}
     series = sr.SourceSeriesForSegmentation(sources.first.SeriesInstanceUID)

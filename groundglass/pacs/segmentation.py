@@ -9,10 +9,9 @@ from groundglass.reading.extent import thicknesses
 
 SERIES_NUMBER = 9002
 SEGMENTS = (
-    ("Lungs", codes.SCT.AnatomicalStructure, codes.SCT.Lung, (61, 181, 255)),
+    ("Lungs without opacities", codes.SCT.AnatomicalStructure, codes.SCT.Lung, (61, 181, 255)),
     ("Opacities", codes.SCT.MorphologicallyAbnormalStructure, codes.DCM.AbnormalOpacity, (255, 212, 0)),
 )
-"""The lungs include their opacities."""
 LUNGS, OPACITIES = 1, 2
 
 
@@ -24,10 +23,12 @@ def segmentation(sources: Sources) -> hd.seg.Segmentation:
         # A CT image may leave it empty, but a Segmentation may not.
         image.SliceThickness = image.get("SliceThickness") or step
     frames = int(images[0].get("NumberOfFrames") or 1)
-    masks = np.zeros((max(frames, len(images)), len(SEGMENTS), images[0].Rows, images[0].Columns), np.uint8)
+    # As one number a pixel. For segments that overlap, highdicom takes ten times the memory.
+    labels = np.zeros((max(frames, len(images)), images[0].Rows, images[0].Columns), np.uint8)
     for place, (evidence, shape, frame) in enumerate(scored):
-        drawn = evidence.drawn(shape)
-        masks[frame.index if frames > 1 else place] = list(map(frame.plane.stored, drawn)) if frame.plane else drawn
+        lung, opacity = evidence.drawn(shape)
+        drawn = np.maximum(LUNGS * lung, OPACITIES * opacity)
+        labels[frame.index if frames > 1 else place] = frame.plane.stored(drawn) if frame.plane else drawn
     name, version = sources.algorithm
     algorithm = hd.AlgorithmIdentificationSequence(name, codes.DCM.ArtificialIntelligence, version)
     descriptions = [
@@ -38,7 +39,7 @@ def segmentation(sources: Sources) -> hd.seg.Segmentation:
     ]
     return hd.seg.Segmentation(
         images,
-        masks.transpose(0, 2, 3, 1),
+        labels,
         "BINARY",
         descriptions,
         content_label="LUNGS",

@@ -75,6 +75,8 @@ def _key_slice(sources: Sources, index: int) -> Array:
         points = [np.rint(np.reshape(polygon, (-1, 2)) * scale).astype(np.int32) for polygon in polygons]
         cv2.polylines(tile, points, True, colour, 1, cv2.LINE_AA)
     labels = {(8, 8): f"Slice {index + 1} of {len(reading.slices)}: {percent(read.probabilities[reading.positive])}"}
+    if read.position_mm is not None:
+        labels[8, 32] = f"z {read.position_mm:.1f} mm"
     if reading.series.oriented:
         labels |= {(8, height // 2): "R", (width - 20, height // 2): "L"}
     page = Image.fromarray(tile)

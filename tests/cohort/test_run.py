@@ -77,6 +77,14 @@ def test_a_failure_is_told_and_tried_again(folder, tmp_path, monkeypatch):
     assert (CliRunner().invoke(cli.main, arguments).exit_code, lines(tmp_path / "out.jsonl")) == (0, 3)
 
 
+def test_links_count_apart_and_the_results_may_lie_among_the_scans(folder, tmp_path):
+    for name in "ab":
+        (tmp_path / name).symlink_to(folder / "cohort/0")
+    for _ in range(2):
+        done = CliRunner().invoke(cli.main, ["read", str(tmp_path), "--each", "--out", str(tmp_path / "out.jsonl")])
+        assert (done.exit_code, lines(tmp_path / "out.jsonl")) == (0, 2)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [(["--out", "a.xlsx"], ".csv or .jsonl"), (["--cluster", f"udp://127.0.0.1:{free_port()}"], "No Dask scheduler")],

@@ -51,7 +51,9 @@ def test_searches_are_exact_and_trouble_is_told(stopped_orthanc, sqlite_url, rea
     assert "cannot be reached" in client.post("/predict/live", data={"pacs_study": "1.2.3"}).text
     with stopped_orthanc.running() as orthanc:
         orthanc.store(named(volume(3, PatientID="Secret-1", AccessionNumber="A 7&b", PatientName="<script>x")))
-        orthanc.store(named(volume(3, PatientID="Secret-11", StudyInstanceUID="4.5", Modality="MR")))
+        orthanc.store(
+            named(volume(3, PatientID="Secret-11", StudyInstanceUID="4.5", SeriesInstanceUID="4.5.6", Modality="MR"))
+        )
         assert [find(number) for number in (" Secret-1 ", "A 7&b", "Secret", "Secret-11")] == [(200, 1)] * 2 + [
             (200, 0)
         ] * 2

@@ -74,7 +74,8 @@ def test_the_segmentation_lies_on_the_right_slices_and_side(pose, results):
     items = [enhanced(posed("prone")[::-1])] if pose == "enhanced" else posed(pose)
     reading, files = results(named(items[::-1]))
     segmentation = pydicom.dcmread(files["segmentation"])
-    lungs, opacities = places(segmentation, 1), places(segmentation, 2)
+    opacities = places(segmentation, 2)
+    lungs = np.concatenate([places(segmentation, 1), opacities])
     true = np.isin(opacities[:, 2], [-30 * i for i in ILL]) & (opacities[:, 0] < 0)
     assert true.mean() > 0.9
     assert opacities[true, 1].mean() > 10
