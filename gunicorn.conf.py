@@ -13,7 +13,7 @@ from groundglass.records.database import Database
 from groundglass.settings import read_settings, usable_cores
 
 _CORES_A_WORKER = 4
-"""Past this, one process's Python cannot keep its cores fed."""
+"""Uploads and headers are parsed in Python, on one core a worker."""
 _METRICS = "groundglass-metrics-"
 _gpus = visible_gpus()
 

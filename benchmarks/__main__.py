@@ -53,6 +53,7 @@ def whole_study(files: Files, study: Path, readers: dict[str, Reader], theirs: f
         alone = seconds(post, 3)
         with ThreadPoolExecutor(CLIENTS) as clients:
             together = seconds(lambda: list(clients.map(lambda _: post(), range(CLIENTS))), 2, warm_up=False)
+        alone = (alone + seconds(post, 3, warm_up=False)) / 2
         row(f"{CLIENTS} clients at once, each study", together / CLIENTS, ("one client", alone))
     return times["default precision"]
 

@@ -12,6 +12,7 @@ import signal
 import struct
 import subprocess
 import sys
+import threading
 from typing import IO
 
 REQUEST = struct.Struct("<16s4sIIQ")
@@ -21,10 +22,22 @@ BASE_MEMORY = 160 * 2**20
 MEMORY_A_PIXEL = 32
 
 _idle: list["subprocess.Popen[bytes]"] = []
+_turns = threading.Semaphore(1)
+
+
+def allow(children: int) -> None:
+    """Each costs about 30 MB, and more than one a core decodes no faster."""
+    global _turns
+    _turns = threading.Semaphore(children)
 
 
 def decode(codec: str, data: bytes, rows: int, columns: int, dtype: str) -> bytes:
     """The frame's pixels as `dtype`, such as `<i2`. Raises ValueError if the codec fails or dies."""
+    with _turns:
+        return _decode(codec, data, rows, columns, dtype)
+
+
+def _decode(codec: str, data: bytes, rows: int, columns: int, dtype: str) -> bytes:
     child, wanted = _child(), rows * columns * int(dtype[2:])
     assert child.stdin and child.stdout
     answer = pixels = b""
@@ -61,8 +74,6 @@ def _child() -> "subprocess.Popen[bytes]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        # A whole frame fits, so that neither side waits for the other part-way.
-        pipesize=2**20,
         start_new_session=True,
     )
 

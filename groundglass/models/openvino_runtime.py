@@ -12,7 +12,7 @@ import openvino
 
 from groundglass.arrays import Array
 from groundglass.errors import SetupError
-from groundglass.models.runtime import Network
+from groundglass.models.runtime import MOST_AT_ONCE, Network
 
 SMALL_NETWORK_BYTES = 40 * 2**20
 """A small network is fastest with a slice on each core; a large one answers sooner with all cores on one slice."""
@@ -35,7 +35,7 @@ class OpenVinoRuntime:
         except RuntimeError:  # Not yet in the cache, or damaged there.
             model = self._convert(path, converted)
         small = converted.with_suffix(".bin").stat().st_size < SMALL_NETWORK_BYTES
-        return self.compile(model, bfloat16, streams=self._threads if small else 1)
+        return self.compile(model, bfloat16, streams=min(self._threads, MOST_AT_ONCE) if small else 1)
 
     def compile(self, model: Any, bfloat16: bool, streams: int = 1) -> Network:
         # One image at a time is as fast as a batch here, and a slice's result cannot depend on its neighbours.

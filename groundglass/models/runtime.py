@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 Network = Callable[[Array], dict[str, Array]]
 """Takes images × size × size grey levels and gives float32 outputs by name. Safe to share between threads."""
+MOST_AT_ONCE = 8
+"""Slices. One process's Python cannot feed more, and each costs memory."""
 
 
 class Runtime(Protocol):

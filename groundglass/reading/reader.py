@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import cv2
 
 from groundglass.errors import ChoiceError, Refusal, SetupError
-from groundglass.imaging.decoder_process import keep_freed_memory
+from groundglass.imaging import decoder_process
 from groundglass.imaging.files import File, Spool
 from groundglass.imaging.studies import Series, Study
 from groundglass.imaging.upload import sort_upload
 from groundglass.models.classifier import Classifier
-from groundglass.models.runtime import choose_runtime
+from groundglass.models.runtime import MOST_AT_ONCE, choose_runtime
 from groundglass.models.store import DEFAULT, Store
 from groundglass.reading.lungs import LungFinder
 from groundglass.reading.results import Refused, Result
@@ -62,10 +62,13 @@ class Reader:
                 self.faults[name] = str(error)
                 log.warning("The model %s is not served. %s", name, error)
         self.finder = LungFinder(store.finder(), self.runtime)
-        self._pool = ThreadPoolExecutor(THREADS_A_CORE * settings.threads, "slices")
+        cores = min(settings.threads, MOST_AT_ONCE)
+        self._threads = THREADS_A_CORE * cores
+        self._pool = ThreadPoolExecutor(self._threads, "slices")
         # The slices are already spread over the cores.
         cv2.setNumThreads(0)
-        keep_freed_memory()
+        decoder_process.allow(cores)
+        decoder_process.keep_freed_memory()
 
     def read(
         self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
@@ -86,7 +89,7 @@ class Reader:
             return
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
-        scorer = Scorer(self.finder, classifier, self._pool, THREADS_A_CORE * self.settings.threads, self.runtime.batch)
+        scorer = Scorer(self.finder, classifier, self._pool, self._threads, self.runtime.batch)
         study_reader = StudyReader(scorer, rule, watch)
         for study in studies:
             yield study_reader.read(study, _chosen(study, choices.series) or study.series)
