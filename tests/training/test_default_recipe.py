@@ -1,4 +1,4 @@
-"""The parts of the default model's recipe. The whole takes an hour, so no test runs it."""
+"""The parts of the default model's recipe. The whole takes over an hour, so no test runs it."""
 
 from pathlib import Path
 
