@@ -37,8 +37,9 @@ def listen(settings: Settings, database: Database) -> None:
     if not settings.pacs_callers:
         raise SetupError("Name the AE titles that may send, as in GROUNDGLASS_PACS_CALLERS=PACS,CT1. * admits anyone.")
     logging.config.dictConfig(logs.JSON)
-    spool, stop = PacsSpool(settings.pacs_spool), threading.Event()
     listener = Listener(settings, database, Reader(settings, only=settings.pacs_model))
+    # After the models have loaded, so that a half-received study gets its whole quiet time to be completed.
+    spool, stop = PacsSpool(settings.pacs_spool), threading.Event()
     chores.start(database, settings)
     entity = receiving.serve(settings, spool)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -89,9 +90,8 @@ class Listener:
     def _read(self, batch: Batch) -> None:
         files = [File(SOURCE, path.name, file.size, file.open) for path in batch.files for file in files_at(path)]
         with Spool() as scratch:
-            for number, examined in enumerate(
-                self.reader.examine(SOURCE, files, Choices(self.settings.pacs_model), scratch)
-            ):
+            studies = self.reader.examine(SOURCE, files, Choices(self.settings.pacs_model), scratch)
+            for number, examined in enumerate(studies):
                 if examined.study is None and examined.result.status == "refused":
                     self._refuse(batch, Refusal(Reason(examined.result.reason), examined.result.message))
                 else:
@@ -104,11 +104,8 @@ class Listener:
 
     def _record(self, batch: Batch, number: int, examined: Examined, files: dict[str, bytes]) -> None:
         sources = sources_of(examined)
-        key = (
-            sources.fingerprint
-            if sources
-            else hashlib.sha256(f"{batch.folder.name} {number}".encode()).hexdigest()[:32]
-        )
+        arrival = f"{batch.folder.name} {number}".encode()
+        key = sources.fingerprint if sources else hashlib.sha256(arrival).hexdigest()[:32]
         outgoing = history.Outgoing(files, self.settings.pacs_send_at_once)
         result = history.record(self.database, Actor(f"(PACS {batch.caller})"), examined, outgoing, key)
         log.info("study", extra={"reading": key, "caller": batch.caller, "status": result.status})
