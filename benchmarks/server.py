@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import requests
+
 from groundglass.records import accounts
 from groundglass.records.database import Database
 
