@@ -26,7 +26,8 @@ def test_find_read_download_and_release_in_the_browser(orthanc, dicom, visit, au
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
     page.get_by_label("find a study").fill(orthanc.ask("GET", f"studies/{study}")["PatientMainDicomTags"]["PatientID"])
-    page.get_by_role("button", name="Find").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Find").click()
     page.get_by_role("button", name="Read this study").click()
     expect(page.locator("[data-verdict]:visible")).to_have_attribute("data-verdict", "covid")
     audit(page)

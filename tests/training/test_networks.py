@@ -11,6 +11,7 @@ from training.errors import WeightsUnavailable
 from training.feeds import Feed
 from training.networks import assembly, fitting, graphs, heads, table
 from training.networks.backbones import SCALINGS, load_backbone
+from training.seeding import seed_keras
 
 # From timm 1.0.32's forward_features on the picture below: each position's channels, summed with weights cos(channel).
 TIMM = {
@@ -53,7 +54,7 @@ def test_a_graft_computes_what_its_original_does():
 
 
 def test_the_activation_map_is_grad_cam():
-    keras.utils.set_random_seed(0)
+    seed_keras(0)
     image, trunk_image = keras.Input((14, 14, 1)), keras.Input((14, 14, 1))
     trunk = keras.Model(trunk_image, keras.layers.Conv2D(6, 3, padding="same", activation="tanh")(trunk_image))
     head = heads.ednc_head((7, 7, 6), 2)

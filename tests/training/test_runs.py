@@ -1,6 +1,7 @@
 """The commands as a researcher uses them."""
 
 import json
+import random
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from groundglass.imaging.window import lung_window
 from tests.phantom import chest, dataset, encoded, picture
 from tests.support import contents, until, write
+from training.seeding import seed_keras
 
 SMALL = ("--backbones", "ResNet18,MobileNet", "--weights", "random", "--size", 75, "--views", 1, "--join-epochs", 2)
 
@@ -52,6 +54,15 @@ def test_a_killed_run_goes_on_where_it_stopped(train, phantoms, tmp_path):
     resumed, _ = train(*arguments)
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert results(resumed) == results(train(*arguments, "--work", tmp_path / "fresh")[0])
+
+
+def test_initial_weights_do_not_depend_on_who_else_draws_random_numbers():
+    def weights(seed, draws):
+        seed_keras(seed)
+        random.randbytes(draws)
+        return keras.initializers.GlorotUniform()((2, 2)).numpy().tolist()
+
+    assert weights(1, 0) == weights(1, 40) != weights(2, 0)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(train, phantoms, cluster, tmp_path):

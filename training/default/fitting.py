@@ -10,6 +10,7 @@ from keras import ops
 
 from groundglass.arrays import Array
 from training.progress import Progress
+from training.seeding import seed_keras
 
 UNKNOWN = -1
 """A target that nobody labelled; it adds nothing to the loss."""
@@ -71,7 +72,7 @@ def fit(
     finished = folder / "finished.weights.h5"
     if not finished.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        keras.utils.set_random_seed(seed)
+        seed_keras(seed)
         keras.config.set_dtype_policy("mixed_bfloat16")
         try:
             network = build()

@@ -16,6 +16,7 @@ from training.networks.fitting import Schedule
 from training.networks.graphs import Tensor, graft, last_block
 from training.options import Options
 from training.run import Run
+from training.seeding import seed_keras
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def schedule_of(options: Options) -> Schedule:
 
 
 def load(options: Options, backbone: table.Backbone) -> keras.Model:
-    keras.utils.set_random_seed(options.seed)
+    seed_keras(options.seed)
     return load_backbone(backbone, options.weights, options.size, options.paper_scaling)
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from groundglass.arrays import Array
 from training.feeds import Feed, key_of
 from training.progress import Progress
+from training.seeding import seed_keras
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
 CHUNK_BYTES = 2**25
@@ -62,7 +63,7 @@ def fit(title: str, build: Callable[[], keras.Model], lesson: Lesson, schedule: 
     key = key_of(
         title, lesson.feed.key, lesson.feed.views, lesson.labels, lesson.train, lesson.val, lesson.seed, schedule
     )
-    keras.utils.set_random_seed(lesson.seed)
+    seed_keras(lesson.seed)
     with strategy().scope():
         network = build()
         optimiser = getattr(keras.optimizers, schedule.optimiser)(schedule.learning_rate)
