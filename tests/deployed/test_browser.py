@@ -76,7 +76,8 @@ def test_read_give_feedback_and_delete(page, audit):
     page.get_by_text("Delete this reading").click()
     page.get_by_role("button", name="Delete for good").click()
     expect(page.get_by_text("There is no reading yet")).to_be_visible()
-    page.get_by_role("button", name="Log out").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Log out").click()
     page.go_back()
     expect(page.get_by_role("heading", name="Log in")).to_be_visible()
 
