@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from groundglass.cli import Commands
+from groundglass.cli import FOLDER, Commands
 from groundglass.models.store import DEFAULT
 from groundglass.settings import read_settings
 from training.networks import table
 from training.options import Options
 
 EXISTING = click.Path(exists=True, path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT, RATE = click.IntRange(1), click.FloatRange(0, min_open=True)
 PROBLEMS_SHOWN = 30
 

@@ -13,7 +13,6 @@ from groundglass.models.classifier import Classifier
 from groundglass.models.manifest import INDETERMINATE, Manifest
 from groundglass.models.runtime import choose_runtime
 from groundglass.models.store import Store
-from groundglass.reading import study_rule
 from groundglass.reading.lungs import LungFinder
 from groundglass.settings import Settings
 from training.datasets import sets_in
@@ -86,11 +85,8 @@ def _by_patient(readings: SliceReadings, manifest: Manifest) -> SliceReadings:
     usable = ~readings.refused & (readings.column("label") != NON_INFORMATIVE)
     for patient in dict.fromkeys(patients[usable]):
         own = readings.where(usable & (patients == patient))
-        weights = study_rule.slice_weights(np.ones(len(own.samples)), own.lung_shares)
         sample = max(own.samples, key=lambda sample: sample.label == manifest.positive)
         if not sample.patient_is_block:
-            rows.append(
-                (sample, *study_rule.joined(manifest, own.probabilities, own.members, weights), 1.0, True, False)
-            )
+            rows.append((sample, *own.as_study(manifest), 1.0, True, False))
     columns = list(zip(*rows, strict=True)) or [()] * 6
     return SliceReadings(columns[0], *(np.array(column) for column in columns[1:]))

@@ -1,7 +1,5 @@
 """Measure whether a model keeps its results in bfloat16. Only then does the app use that precision for it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from groundglass.arrays import Array
@@ -9,7 +7,6 @@ from groundglass.models.classifier import Classifier
 from groundglass.models.manifest import Manifest
 from groundglass.models.runtime import Runtime
 from groundglass.models.store import StoredModel
-from groundglass.reading import study_rule
 from training.slice_readings import SliceReadings
 
 TOLERANCE = 0.02
@@ -20,11 +17,10 @@ def drift(stored: StoredModel[Manifest], runtime: Runtime, images: Array) -> flo
     """The most that a probability moves over held-out images; None where this machine has no bfloat16."""
     if not runtime.has_bfloat16:
         return None
-    models = (replace(stored, manifest=stored.manifest.model_copy(update={"bfloat16": on})) for on in (False, True))
     batches = np.array_split(images, -(-len(images) // runtime.batch))
     exact, fast = (
         np.concatenate([classifier.score(batch).probabilities for batch in batches])
-        for classifier in (Classifier(model, runtime) for model in models)
+        for classifier in (Classifier(stored.with_bfloat16(on), runtime) for on in (False, True))
     )
     return float(np.abs(fast - exact).max())
 
@@ -37,9 +33,7 @@ def study_drift(exact: SliceReadings, quick: SliceReadings, manifest: Manifest) 
     """The most that a study's probability moves, over every run of LONG_SERIES consecutive slices of one patient."""
 
     def probability(study: SliceReadings) -> float:
-        study = study.where(study.lung)
-        weights = study_rule.slice_weights(np.ones(len(study.samples)), study.lung_shares)
-        return float(study_rule.joined(manifest, study.probabilities, study.members, weights)[0][0])
+        return float(study.where(study.lung).as_study(manifest)[0][0])
 
     patients, usable = exact.patients, exact.lung & quick.lung
     runs = (np.arange(start, start + LONG_SERIES) for start in range(len(patients) - LONG_SERIES + 1))

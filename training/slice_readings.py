@@ -10,6 +10,7 @@ from groundglass.arrays import Array
 from groundglass.imaging.crop import box_for, prepare
 from groundglass.models.classifier import Classifier
 from groundglass.models.manifest import Manifest
+from groundglass.reading import study_rule
 from groundglass.reading.lungs import LungFinder
 from groundglass.reading.verdicts import choose_rule, verdict_of
 from training.samples import Sample
@@ -40,6 +41,11 @@ class SliceReadings:
         samples = [self.samples[i] for i in np.arange(len(self.samples))[rows]]
         parts = (self.probabilities, self.members, self.lung_shares, self.lung, self.refused)
         return SliceReadings(samples, *(part[rows] for part in parts))
+
+    def as_study(self, manifest: Manifest) -> tuple[Array, Array]:
+        """The probabilities and the members', with these slices taken as one evenly spaced study."""
+        weights = study_rule.slice_weights(np.ones(len(self.samples)), self.lung_shares)
+        return study_rule.joined(manifest, self.probabilities, self.members, weights)
 
     def verdicts(self, manifest: Manifest) -> Array:
         """At the model's default operating point; `refused` where the app would give none."""

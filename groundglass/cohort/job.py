@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from groundglass.errors import ChoiceError, SetupError
-from groundglass.imaging.files import Spool, files_at
+from groundglass.imaging.files import Spool, as_text, files_at
 from groundglass.reading.reader import Choices, Reader
 from groundglass.reading.results import Result
 from groundglass.reading.study import Examined
@@ -47,7 +47,7 @@ class Job:
     def _read(self, upload: Upload, reader: Reader) -> list[Result]:
         with Spool() as spool:
             files = (file for path in upload for file in files_at(self.folder / path, path))
-            source = upload[0].as_posix().encode(errors="replace").decode()
+            source = as_text(upload[0])
             return [self._finished(examined) for examined in reader.examine(source, files, self.choices, spool)]
 
     def _finished(self, examined: Examined) -> Result:

@@ -103,7 +103,7 @@ class Spool:
 
 def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
     """A file, or every file below a folder. Results name it as it was `typed`."""
-    origin = _printable(typed or path)
+    origin = as_text(typed or path)
     if not path.is_dir():
         yield _on_disk(path, origin, "")
         return
@@ -115,7 +115,7 @@ def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
         seen.add(real)
         for name in names:
             if (file := Path(folder, name)).is_file():
-                yield _on_disk(file, origin, _printable(file.relative_to(path)))
+                yield _on_disk(file, origin, as_text(file.relative_to(path)))
 
 
 def _on_disk(path: Path, origin: str, inner: str) -> File:
@@ -128,5 +128,5 @@ def _on_disk(path: Path, origin: str, inner: str) -> File:
     return File(origin, inner, size, partial(_open, read_at, 0, size))
 
 
-def _printable(path: Path) -> str:
+def as_text(path: Path) -> str:
     return os.fsencode(path.as_posix()).decode(errors="replace")

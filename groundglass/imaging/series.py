@@ -78,7 +78,7 @@ def _stack(label: Label, frames: list[Frame]) -> Series:
     skipped = []
     for frame, position in zip(frames, positions, strict=True):
         file = frame.pixels.file
-        unplaced = (frame.order, frame.order[3] or file.path)
+        unplaced = (frame.order, frame.instance or file.path)
         place = unplaced if position is None else round(position / SAME_PLACE_MM)
         if place in kept:
             skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))

@@ -94,7 +94,7 @@ def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gat
                 raise Refusal(Reason.DAMAGED)
             patient = patient_of(dataset)
             key = (str(dataset.get("StudyInstanceUID", "")), patient.id, patient.name)
-            accession, label = str(dataset.get("AccessionNumber") or ""), Label.of(dataset)
+            accession, label = accession_of(dataset), Label.of(dataset)
             frames = frames_of(header, unpacker)
     except Refusal as refusal:
         if refusal.reason is Reason.LIMIT:
@@ -110,6 +110,10 @@ def patient_of(dataset: Dataset) -> Patient:
     name, identifier, date = (str(dataset.get(keyword) or "") for keyword in ("PatientName", "PatientID", "StudyDate"))
     iso = f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
     return Patient(" ".join(name.replace("^", " ").split()), identifier, iso)
+
+
+def accession_of(dataset: Dataset) -> str:
+    return str(dataset.get("AccessionNumber") or "")
 
 
 def _hand_out(strays: list[tuple[File, Refusal]], studies: list[_Gathered]) -> list[tuple[File, Refusal]]:

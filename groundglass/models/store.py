@@ -51,6 +51,9 @@ class StoredModel(Generic[M]):
     def name(self) -> str:
         return self.folder.name
 
+    def with_bfloat16(self, allowed: bool) -> "StoredModel[M]":
+        return StoredModel(self.folder, self.manifest.model_copy(update={"bfloat16": allowed}))
+
     def as_json(self) -> dict[str, Any]:
         return {"name": self.name, **self.manifest.model_dump(mode="json")}
 

@@ -11,7 +11,7 @@ from pydicom import Dataset
 from groundglass.errors import ChoiceError, Missing, Reason, Refusal
 from groundglass.imaging.files import File, Spool
 from groundglass.imaging.studies import Patient
-from groundglass.imaging.upload import patient_of
+from groundglass.imaging.upload import accession_of, patient_of
 from groundglass.pacs.dicomweb import connected
 from groundglass.settings import Settings
 
@@ -48,7 +48,7 @@ class Archive:
                 # The match may be loose, and another patient must not be offered.
                 for study in (Dataset.from_json(answer) for answer in answers):
                     if str(study.get(keyword) or "").strip().casefold() == number.casefold():
-                        texts = (str(study.get(key) or "") for key in ("AccessionNumber", "StudyDescription"))
+                        texts = accession_of(study), str(study.get("StudyDescription") or "")
                         found[study.StudyInstanceUID] = Found(study.StudyInstanceUID, patient_of(study), *texts)
         return sorted(found.values(), key=lambda study: study.patient.study_date, reverse=True)
 

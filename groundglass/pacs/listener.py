@@ -15,7 +15,7 @@ from groundglass import chores, logs
 from groundglass.errors import DatabaseDown, Reason, Refusal, SetupError
 from groundglass.imaging.files import File, Spool, files_at
 from groundglass.imaging.studies import Study
-from groundglass.imaging.upload import patient_of
+from groundglass.imaging.upload import accession_of, patient_of
 from groundglass.pacs import receiving, routing
 from groundglass.pacs.results import sources_of, with_results
 from groundglass.pacs.spool import Batch, PacsSpool
@@ -99,7 +99,7 @@ class Listener:
 
     def _refuse(self, batch: Batch, refusal: Refusal) -> None:
         header = next(self._headers(batch), Dataset())
-        study = Study(SOURCE, (), patient_of(header), accession=str(header.get("AccessionNumber") or ""))
+        study = Study(SOURCE, (), patient_of(header), accession=accession_of(header))
         self._record(batch, -1, Examined(Refused.of(SOURCE, refusal), study), {})
 
     def _record(self, batch: Batch, number: int, examined: Examined, files: dict[str, bytes]) -> None:

@@ -72,8 +72,7 @@ class LungFinder:
         """In bfloat16. That can move a crop by a pixel, which shows in one slice's probability but not in a study's."""
         if not self._runtime.has_bfloat16:
             return self
-        allowed = self.manifest.model_copy(update={"bfloat16": True})
-        return LungFinder(StoredModel(self._stored.folder, allowed), self._runtime)
+        return LungFinder(self._stored.with_bfloat16(True), self._runtime)
 
     def find(self, greys: Sequence[Grey]) -> list[Lungs]:
         frames = [frame_of(grey) for grey in greys]

@@ -10,7 +10,7 @@ PROXIED = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
 
 
 def only_this_machine() -> None:
-    if not is_loopback(request.remote_addr or "") or any(header in request.headers for header in PROXIED):
+    if not is_loopback(request.remote_addr or "") or is_proxied():
         abort(403, f"This app serves only the machine that it runs on. {ELSEWHERE}")
     # A site can point its own name at 127.0.0.1, and would then count as this app's origin.
     if not names_this_machine(request.host_url):
@@ -19,6 +19,10 @@ def only_this_machine() -> None:
     own_page &= request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
     if request.method not in ("GET", "HEAD") and not own_page:
         abort(403, f"Another site's page may not post to this app. {ELSEWHERE}")
+
+
+def is_proxied() -> bool:
+    return any(header in request.headers for header in PROXIED)
 
 
 def names_this_machine(url: str) -> bool:

@@ -74,8 +74,7 @@ def _for_studies(
     stored: StoredModel[Manifest], validation: list[Sample], lungs: LungFinder, runtime: Runtime, facts: dict[str, Any]
 ) -> Manifest:
     """The manifest with its choices for whole studies. Adds what they rest on to `facts`."""
-    in_float32 = replace(stored, manifest=stored.manifest.model_copy(update={"bfloat16": False}))
-    exact = read_slices(validation, lungs, Classifier(in_float32, runtime))
+    exact = read_slices(validation, lungs, Classifier(stored.with_bfloat16(False), runtime))
     band = choose_band(exact)
     manifest = stored.manifest.model_copy(update={"study_band": band.band, "study_offset": band.offset})
     facts |= {"band": asdict(band), "study_drift": None}

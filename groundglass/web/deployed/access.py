@@ -20,7 +20,7 @@ from groundglass.records.tables import Credential
 from groundglass.web.deployed.keeping import keep
 from groundglass.web.deployed.site import actor, database, site_of
 from groundglass.web.failures import wants_json
-from groundglass.web.local import PROXIED, names_this_machine
+from groundglass.web.local import is_proxied, names_this_machine
 
 LOGIN_PAGE_FILES = {"css/bootstrap.min.css", "groundglass.css", "print.css", "icon.svg"}
 LARGEST_FORM = 2**16
@@ -112,8 +112,7 @@ def _admit() -> ResponseReturnValue | None:
 
 def _on_localhost() -> bool:
     """By the address that the browser used: in a container, the peer is Docker's bridge."""
-    proxied = any(header in request.headers for header in PROXIED)
-    return not proxied and all(map(names_this_machine, filter(None, (request.host_url, request.origin))))
+    return not is_proxied() and all(map(names_this_machine, filter(None, (request.host_url, request.origin))))
 
 
 def _turn_away() -> ResponseReturnValue:
