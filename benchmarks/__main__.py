@@ -92,7 +92,7 @@ def both_networks(reader: Reader, slices: int) -> None:
         for m in (reader.finder.manifest, classifier.manifest)
     )
     with ThreadPoolExecutor(THREADS_A_CORE * reader.settings.threads) as pool:
-        list(pool.map(lambda _: (reader.finder.quick.find(list(small)), classifier.score(large)), range(slices)))
+        list(pool.map(lambda _: (reader.finder.find(list(small)), classifier.score(large)), range(slices)))
 
 
 def main(source: Path, folder: Path) -> None:

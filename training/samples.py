@@ -49,12 +49,12 @@ class Sample:
             raise Refusal(Reason.EMPTY, "There is no such file.")
         with Spool() as spool:
             studies = sort_upload(files_at(self.path), _settings(), spool)
-            slices = [item for study in studies for series in study.series for item in series.slices]
+            slices = [item for study in studies for series in study.series for item in series.volume.slices]
             if not slices:
                 raise Refusal(Reason(studies[0].skipped[0].reason), studies[0].skipped[0].message)
             if len(slices) > 1:
                 raise Refusal(Reason.UNSUPPORTED, "This file holds several slices; a data set needs one file a slice.")
-            grey, patient = slices[0].load(), studies[0].patient
+            grey, patient = slices[0].grey(), studies[0].patient
         if self.rescale and not patient:
             grey = lung_window(grey * self.rescale[0] + self.rescale[1])
         return grey, patient

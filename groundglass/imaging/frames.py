@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset, uid
 
-from groundglass.arrays import Array, Grey
+from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.dicom import Header, Pixels
 from groundglass.imaging.unpacking import Unpacker
-from groundglass.imaging.window import BLACK, WIDTH, lung_window
+from groundglass.imaging.window import BLACK, WIDTH
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 OTHER_SCALES = ("OD", "MGML", "Z_EFF", "ED", "EDW", "PCT")
@@ -91,11 +91,7 @@ class Frame:
         values += np.float32(self.intercept)
         if self.padding:
             values[(stored >= self.padding[0]) & (stored <= self.padding[1])] = BLACK
-        return values
-
-    def grey(self) -> Grey:
-        grey = lung_window(self.hounsfield())
-        return self.plane.standard(grey) if self.plane else grey
+        return self.plane.standard(values) if self.plane else values
 
 
 def frames_of(header: Header, unpacker: Unpacker) -> list[Frame]:

@@ -8,7 +8,8 @@ import numpy as np
 from pydicom import Dataset
 
 from groundglass.imaging.frames import Frame, number
-from groundglass.imaging.studies import Series, Skipped, Slice
+from groundglass.imaging.studies import Series, Skipped
+from groundglass.imaging.volume import Slice, Volume
 
 SAME_PLACE_MM = 0.01
 PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|VRT)(?![A-Z])")
@@ -51,9 +52,9 @@ def rank_series(frames: list[tuple[Label, Frame]]) -> tuple[Series, ...]:
 
     def tier(label: Label, series: Series) -> tuple[bool, bool, bool]:
         # A few key images must not beat the scan that they were taken from, whatever they are called.
-        return label.projection, len(series.slices) < min(10, most), label.region < 0
+        return label.projection, len(series.volume.slices) < min(10, most), label.region < 0
 
-    most = max((len(series.slices) for _, series in labelled), default=0)
+    most = max((len(series.volume.slices) for _, series in labelled), default=0)
     longest: dict[tuple[bool, ...], float] = defaultdict(float)
     for label, series in labelled:
         longest[tier(label, series)] = max(longest[tier(label, series)], _length(series))
@@ -61,7 +62,7 @@ def rank_series(frames: list[tuple[Label, Frame]]) -> tuple[Series, ...]:
     def rank(pair: tuple[Label, Series]) -> tuple[object, ...]:
         label, series = pair
         short = _length(series) < min(200, 0.85 * longest[tier(*pair)])
-        return tier(*pair), short, -label.region, -len(series.slices), label.number or 0, label.uid
+        return tier(*pair), short, -label.region, -len(series.volume.slices), label.number or 0, label.uid
 
     return tuple(series for _, series in sorted(labelled, key=rank))
 
@@ -83,11 +84,11 @@ def _stack(label: Label, frames: list[Frame]) -> Series:
         if place in kept:
             skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))
         else:
-            kept[place] = Slice(file.name, position, frame.grey, frame.pixel_area, frame)
+            kept[place] = Slice(file.name, position, frame.hounsfield, frame.pixel_area, frame)
     slices = tuple(sorted(kept.values(), key=lambda item: -(item.position or 0)))
     oriented = all(frame.plane for frame in frames)
-    return Series(slices, oriented, label.uid, label.number, label.description, tuple(dict.fromkeys(skipped)))
+    return Series(Volume(slices, oriented), label.uid, label.number, label.description, tuple(dict.fromkeys(skipped)))
 
 
 def _length(series: Series) -> float:
-    return (series.slices[0].position or 0) - (series.slices[-1].position or 0)
+    return (series.volume.slices[0].position or 0) - (series.volume.slices[-1].position or 0)

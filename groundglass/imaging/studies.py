@@ -1,14 +1,9 @@
-"""Studies, their series and their slices: what the reader is handed."""
+"""Studies and their series: what the reader is handed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from groundglass.arrays import Grey
 from groundglass.errors import Refusal
-
-if TYPE_CHECKING:
-    from groundglass.imaging.frames import Frame
+from groundglass.imaging.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -35,31 +30,17 @@ class Patient:
 
 
 @dataclass(frozen=True)
-class Slice:
-    file: str
-    position: float | None
-    """Millimetres towards the head."""
-    load: Callable[[], Grey]
-    """Decodes the slice, in the standard view where that is known. Raises a refusal if it is damaged."""
-    pixel_area: float | None = None
-    """Square millimetres."""
-    frame: "Frame | None" = None
-    """Where a DICOM slice came from."""
-
-
-@dataclass(frozen=True)
 class Series:
-    slices: tuple[Slice, ...]
-    """From head to foot where positions are known."""
-    oriented: bool = False
-    """Whether a header vouches for the plane and the sides. Otherwise the guard judges each slice."""
+    volume: Volume
     uid: str | None = None
     number: int | None = None
     description: str = ""
     skipped: tuple[Skipped, ...] = ()
+    unread: int = 0
+    """Images that are, or may be, its own and could not even be placed in the volume."""
 
     def passed_over(self, reason: str, message: str) -> Skipped:
-        return Skipped(self.slices[0].file, reason, message, self.uid, self.number, self.description)
+        return Skipped(self.volume.slices[0].file, reason, message, self.uid, self.number, self.description)
 
 
 @dataclass(frozen=True)
@@ -71,3 +52,5 @@ class Study:
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
     accession: str = ""
+    age: int | None = None
+    """The patient's, in whole years."""

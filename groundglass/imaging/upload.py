@@ -9,14 +9,17 @@ from functools import partial
 from natsort import natsorted
 from pydicom import Dataset
 
+from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.dicom import read_header
 from groundglass.imaging.files import File, Spool
 from groundglass.imaging.frames import Frame, frames_of
 from groundglass.imaging.pictures import read_picture
 from groundglass.imaging.series import Label, rank_series
-from groundglass.imaging.studies import Patient, Series, Skipped, Slice, Study
+from groundglass.imaging.studies import Patient, Series, Skipped, Study
 from groundglass.imaging.unpacking import Kind, Unpacker, refusing_damage
+from groundglass.imaging.volume import Slice, Volume
+from groundglass.imaging.window import from_lung_window
 from groundglass.settings import Settings
 
 CAUSES = [Reason.DAMAGED, Reason.UNSUPPORTED, Reason.NO_HOUNSFIELD, Reason.NOT_AXIAL, Reason.NOT_CT]
@@ -71,8 +74,8 @@ def sort_upload(files: Iterable[File], settings: Settings, spool: Spool, one_stu
     studies = [_study(study, beside[study.files[0].origin], alone=len(gathered) == 1) for study in gathered.values()]
     pictures = [file for file in pictures if file.origin not in origins]
     for group in [pictures] if one_study and pictures else [[file] for file in pictures]:
-        slices = tuple(Slice(file.name, None, partial(read_picture, file, settings.max_pixels)) for file in group)
-        studies.append(Study(_source(group, alone=len(group) > 1), (Series(slices),)))
+        slices = tuple(Slice(file.name, None, partial(_picture, file, settings.max_pixels)) for file in group)
+        studies.append(Study(_source(group, alone=len(group) > 1), (Series(Volume(slices)),)))
     # Beside a scan, a file of no known kind inside a folder or a zip is clutter.
     worth_naming = [
         (file, refusal) for file, refusal in strays if not (file.inner and refusal.reason is Reason.UNSUPPORTED)
@@ -80,6 +83,10 @@ def sort_upload(files: Iterable[File], settings: Settings, spool: Spool, one_stu
     for file, refusal in worth_naming if studies or worth_naming else strays[:1]:
         studies.append(Study(file.path, (), skipped=(Skipped.refused(file.name, refusal),)))
     return studies
+
+
+def _picture(file: File, max_pixels: int) -> Array:
+    return from_lung_window(read_picture(file, max_pixels))
 
 
 def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gathered]) -> Refusal | None:
@@ -141,7 +148,8 @@ def _study(gathered: _Gathered, pictures: int, alone: bool) -> Study:
     order = {cause.value: rank for rank, cause in enumerate(CAUSES)}
     skipped = sorted(gathered.skipped.values(), key=lambda item: order.get(item.reason, len(order)))
     notes = (f"Pictures that came with the DICOM files were not read ({pictures}).",) if pictures else ()
-    source, series = _source(gathered.files, alone), rank_series(gathered.frames)
+    source, damaged = _source(gathered.files, alone), sum(item.series is None for item in skipped)
+    series = tuple(replace(own, unread=damaged) for own in rank_series(gathered.frames))
     return Study(source, series, gathered.patient, tuple(skipped), notes, gathered.accession)
 
 

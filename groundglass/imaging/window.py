@@ -16,3 +16,8 @@ def lung_window(hounsfield: Array) -> Grey:
     above_black = np.subtract(hounsfield, BLACK, dtype=np.float32)
     np.maximum(above_black, 0, out=above_black)
     return np.asarray(cv2.convertScaleAbs(above_black, alpha=255 / WIDTH), np.uint8)
+
+
+def from_lung_window(grey: Grey) -> Array:
+    """The Hounsfield units that a lung-window picture stands for. `lung_window` gives the picture back exactly."""
+    return np.asarray(grey * np.float32(WIDTH / 255) + np.float32(BLACK))

@@ -20,8 +20,8 @@ class Scores:
     """Images × classes."""
     members: Array
     """Images × members × classes."""
-    outlines: Array | None
-    """Images × rows × columns × (lung, opacity) probabilities."""
+    masks: Array | None
+    """Images × rows × columns × probabilities of lung, of opacity and perhaps of typical opacity."""
     activation: Array | None
     """Images × rows × columns × 1: where the evidence for the positive class lies."""
 

@@ -20,7 +20,7 @@ BAD_HEADERS = (AttributeError, KeyError, IndexError, TypeError, ValueError, Runt
 
 
 def sources_of(examined: Examined) -> Sources | None:
-    slices = [(seen, seen.slice.frame) for seen in examined.seen if seen.slice.frame]
+    slices = [(item, item.slice.frame) for item in examined.slices if item.slice.frame]
     return Sources(examined.result, slices) if examined.result.status == "read" and slices else None
 
 

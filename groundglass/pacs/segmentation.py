@@ -16,17 +16,17 @@ LUNGS, OPACITIES = 1, 2
 
 
 def segmentation(sources: Sources) -> hd.seg.Segmentation:
-    scored = [(seen.score.evidence, seen.shape, frame) for seen, frame in sources.slices if seen.score]
-    images = [sources.headers[instance] for instance in dict.fromkeys(frame.instance for _, _, frame in scored)]
-    step = round(float(np.median(thicknesses([seen for seen, _ in sources.slices]))), 3)
+    scored = [(item.masks, frame) for item, frame in sources.slices if item.masks]
+    images = [sources.headers[instance] for instance in dict.fromkeys(frame.instance for _, frame in scored)]
+    step = round(float(np.median(thicknesses([item.slice for item, _ in sources.slices]))), 3)
     for image in images:
         # A CT image may leave it empty, but a Segmentation may not.
         image.SliceThickness = image.get("SliceThickness") or step
     frames = int(images[0].get("NumberOfFrames") or 1)
     # As one number a pixel. For segments that overlap, highdicom takes ten times the memory.
     labels = np.zeros((max(frames, len(images)), images[0].Rows, images[0].Columns), np.uint8)
-    for place, (evidence, shape, frame) in enumerate(scored):
-        lung, opacity = evidence.drawn(shape)
+    for place, (masks, frame) in enumerate(scored):
+        lung, opacity = masks.drawn()
         drawn = np.maximum(LUNGS * lung, OPACITIES * opacity)
         labels[frame.index if frames > 1 else place] = frame.plane.stored(drawn) if frame.plane else drawn
     name, version = sources.algorithm

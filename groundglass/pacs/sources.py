@@ -14,7 +14,7 @@ from groundglass import __version__
 from groundglass.errors import Reason
 from groundglass.imaging.frames import Frame
 from groundglass.reading.results import Reading
-from groundglass.reading.scoring import Seen
+from groundglass.reading.study import SliceResult
 
 NAME = "Groundglass"
 MARK = "AI, unverified, for research use"
@@ -28,7 +28,7 @@ MAY_BE_EMPTY = (
 @dataclass(frozen=True)
 class Sources:
     reading: Reading
-    slices: list[tuple[Seen, Frame]]
+    slices: list[tuple[SliceResult, Frame]]
     """In the reading's order."""
 
     @cached_property
@@ -53,7 +53,7 @@ class Sources:
         """The same for the same images read in the same way, whoever sends them and however often."""
         reading, images = (
             self.reading,
-            [(frame.instance, frame.index, seen.slice.position) for seen, frame in self.slices],
+            [(frame.instance, frame.index, item.slice.position) for item, frame in self.slices],
         )
         point = (reading.operating_point.name, reading.operating_point.threshold)
         facts = (reading.patient, reading.series.uid, images, reading.model_hash, reading.finder_version, point)

@@ -65,7 +65,7 @@ def _involvement(reading: Reading) -> str:
 
 
 def _key_slice(sources: Sources, index: int) -> Array:
-    reading, grey = sources.reading, sources.slices[index][0].slice.load()
+    reading, grey = sources.reading, sources.slices[index][0].slice.grey()
     read, scale = reading.slices[index], TILE / max(grey.shape)
     assert read.outlines and read.probabilities
     height, width = (max(1, round(side * scale)) for side in grey.shape)

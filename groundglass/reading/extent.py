@@ -1,50 +1,79 @@
-"""How much of the chest a series covers, and how much of its lung is opaque."""
+"""How much of the chest a scan covers, how much of it went unread, and how much of its lung is opaque."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from groundglass.arrays import Array
-from groundglass.reading.evidence import percent
+from groundglass.errors import Reason
+from groundglass.imaging.volume import Slice
+from groundglass.reading.masks import percent
 from groundglass.reading.results import Coverage, Involvement
-from groundglass.reading.scoring import Seen
+from groundglass.reading.scoring import Scan, SlabResult
+from groundglass.reading.slabs import steps_of
 
 SHORTEST_LUNGS_MM = 120
 GAP = 1.6
-"""A step this many times the usual one is a gap."""
+"""A step this many times those around it is a gap."""
 CLOSED_END = 0.2
-"""A series reaches past the lungs' end if its last slice has less than this of its widest slice's lung."""
+"""A series reaches past the lungs' end if its last slab has less than this of its widest slab's lung."""
 
 
-def thicknesses(seen: Sequence[Seen]) -> Array:
+@dataclass(frozen=True)
+class Unread:
+    images: int = 0
+    may_hide_lung: bool = False
+
+
+def thicknesses(slices: Sequence[Slice]) -> Array:
     """The millimetres that each slice stands for, or 1 each where positions are unknown."""
-    steps = _steps(seen)
+    steps = steps_of(slices)
     if steps is None:
-        return np.ones(len(seen))
+        return np.ones(len(slices))
     # A slice beside a gap does not speak for what is missing.
     steps = np.minimum(steps, 4 * np.median(steps))
     return np.asarray((np.append(steps[0], steps) + np.append(steps, steps[-1])) / 2)
 
 
-def coverage_of(seen: Sequence[Seen]) -> Coverage:
-    if len(seen) == 1:
+def slab_thicknesses(scan: Scan) -> Array:
+    starts = np.cumsum([0, *(len(slab.slices) for slab in scan.slabs[:-1])])
+    return np.add.reduceat(thicknesses(scan.slices), starts)
+
+
+def coverage_of(scan: Scan) -> Coverage:
+    if len(scan.slices) == 1:
         return "slice"
-    steps = _steps(_lungs_and_neighbours(seen))
-    if steps is None or steps.sum() < SHORTEST_LUNGS_MM or steps.max() > GAP * np.median(steps):
+    steps = steps_of(_lungs_and_neighbours(scan.slabs))
+    if steps is None or steps.sum() < SHORTEST_LUNGS_MM or _missing(steps):
         return "partial"
-    ends = [item.lung_share for item in (seen[0], seen[-1]) if item.score]
-    return "whole" if max(ends, default=0) < CLOSED_END * max(item.lung_share for item in seen) else "partial"
+    ends = [slab.lung_share for slab in (scan.slabs[0], scan.slabs[-1]) if slab.score]
+    return "whole" if max(ends, default=0) < CLOSED_END * max(slab.lung_share for slab in scan.slabs) else "partial"
 
 
-def involvement_of(seen: Sequence[Seen], oriented: bool) -> dict[Literal["both", "right", "left"], Involvement]:
+def unread_in(scan: Scan, unplaced: int) -> Unread:
+    """Counts damaged images and those that a gap in the lungs lacks. `unplaced` ones could lie anywhere."""
+    near = _lungs_and_neighbours(scan.slabs)
+    # A picture that is no axial chest CT is not one of the scan's slices.
+    lost = [item for item, refusal in scan.refused if refusal.reason not in (Reason.NOT_AXIAL, Reason.NOT_CHEST_CT)]
+    steps = steps_of(near)
+    missing = 0 if steps is None else _missing(steps)
+    top = np.inf if scan.slabs[0].score else near[0].position or 0
+    bottom = -np.inf if scan.slabs[-1].score else near[-1].position or 0
+    among_lungs = sum(item.position is None or bottom <= item.position <= top for item in lost)
+    in_lungs = max(unplaced + among_lungs, missing)
+    return Unread(in_lungs + len(lost) - among_lungs, in_lungs > 0)
+
+
+def involvement_of(scan: Scan) -> dict[Literal["both", "right", "left"], Involvement]:
     """Sides need an orientation; millilitres need the whole lungs, evenly spaced."""
-    steps = _steps(_lungs_and_neighbours(seen))
+    steps = steps_of(_lungs_and_neighbours(scan.slabs))
     even = steps is not None and np.ptp(steps) <= 0.1 * np.median(steps)
-    measurable = even and coverage_of(seen) == "whole" and all(item.slice.pixel_area for item in seen)
-    pairs = zip(seen, thicknesses(seen), strict=True)
+    measurable = even and coverage_of(scan) == "whole" and all(item.pixel_area for item in scan.slices)
+    pairs = zip(scan.slabs, slab_thicknesses(scan), strict=True)
     columns = np.sum(
-        [i.score.evidence.columns * depth * (i.slice.pixel_area or 1) for i, depth in pairs if i.score], axis=0
+        [s.score.masks.columns() * depth * (s.slices[0].pixel_area or 1) for s, depth in pairs if s.score], axis=0
     )
 
     def part(bands: Array) -> Involvement:
@@ -52,25 +81,27 @@ def involvement_of(seen: Sequence[Seen], oriented: bool) -> dict[Literal["both",
         volumes = (round(float(lung) / 1000), round(float(opacity) / 1000)) if measurable else (None, None)
         return Involvement(percent(opacity, lung), *volumes)
 
-    if not oriented:
+    if not scan.oriented:
         return {"both": part(columns)}
-    middle = _midline(columns[0])
+    middle = midline(columns[0])
     return {"both": part(columns), "right": part(columns[:, :middle]), "left": part(columns[:, middle:])}
 
 
-def _midline(lung: Array) -> int:
-    """The band near the picture's middle with the least lung: the mediastinum."""
+def midline(lung: Array) -> int:
+    """Of the vertical bands near the picture's middle, the one with the least lung: the mediastinum."""
     bands = np.arange(len(lung))
     off_centre = np.abs(bands - len(lung) / 2) / len(lung)
     # The slight pull to the middle settles a plateau, as beside a removed lung.
     return int(np.where(off_centre < 0.13, lung + off_centre * 0.1 * (lung.max() + 1), np.inf).argmin())
 
 
-def _lungs_and_neighbours(seen: Sequence[Seen]) -> Sequence[Seen]:
-    scored = [i for i, item in enumerate(seen) if item.score]
-    return seen[max(scored[0] - 1, 0) : scored[-1] + 2]
+def _missing(steps: Array) -> int:
+    """Judged by the steps nearby, since some series are thinner through part of the chest."""
+    nearby = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(steps, 3, "reflect"), 7), axis=1)
+    usual = np.maximum(np.minimum(nearby, np.median(steps)) if len(steps) < 7 else nearby, 1e-3)
+    return int(np.sum(np.rint(steps / usual)[steps > GAP * usual] - 1))
 
 
-def _steps(seen: Sequence[Seen]) -> Array | None:
-    positions = [item.slice.position for item in seen if item.slice.position is not None]
-    return -np.diff(positions) if len(positions) == len(seen) > 1 else None
+def _lungs_and_neighbours(slabs: Sequence[SlabResult]) -> list[Slice]:
+    scored = [i for i, slab in enumerate(slabs) if slab.score]
+    return [item for slab in slabs[max(scored[0] - 1, 0) : scored[-1] + 2] for item in slab.slices]

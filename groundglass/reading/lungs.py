@@ -1,8 +1,7 @@
-"""Find the lungs in a slice, and prepare it as a model's manifest asks."""
+"""Find the lungs in a slice, and tell whether it is an axial chest CT and which way up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -25,10 +24,12 @@ class Lungs:
     """What the lung finder saw in one slice."""
 
     frame: Box
-    outlines: Array
+    masks: Array
     """Rows × columns × (lung, opacity) probabilities, over `frame`."""
     kinds: Array
     """The probability of each of PICTURE_KINDS."""
+    turns: Array
+    """The probability that the picture lies 0 to 3 quarter turns anticlockwise from upright."""
     share: float
     """How much of the frame is lung."""
     present: bool
@@ -49,39 +50,34 @@ class Lungs:
 
     def _in_lung_window(self, grey: Grey) -> bool:
         """Measured, since the network alone lets some solid black or washed-out lungs through."""
-        image, lung = prepare(grey, self.frame, 4 * len(self.outlines))[::4, ::4], self.outlines[..., 0] > 0.5
+        image, lung = prepare(grey, self.frame, 4 * len(self.masks))[::4, ::4], self.masks[..., 0] > 0.5
         wall = (cv2.dilate(lung.view(np.uint8), np.ones((9, 9), np.uint8)) > 0) & ~lung
         contrast = np.percentile(image[wall], 75) - np.percentile(image[lung], 10) if wall.any() else 0
         return bool(np.mean(image[lung] < BLACK_GREY) < SOLID_BLACK and contrast >= LEAST_CONTRAST)
 
     @property
     def crop(self) -> Box:
-        return lung_box(self.outlines[..., 0], self.frame)
+        return lung_box(self.masks[..., 0], self.frame)
 
 
 class LungFinder:
     def __init__(self, stored: StoredModel[FinderManifest], runtime: Runtime) -> None:
-        self._stored, self._runtime = stored, runtime
         self.manifest = manifest = stored.manifest
         path = stored.folder / manifest.network
         self._network = runtime.load(path, manifest.files[manifest.network], manifest.bfloat16)
         self.find([np.zeros((manifest.size, manifest.size), np.uint8)])
 
-    @cached_property
-    def quick(self) -> "LungFinder":
-        """In bfloat16. That can move a crop by a pixel, which shows in one slice's probability but not in a study's."""
-        if not self._runtime.has_bfloat16:
-            return self
-        return LungFinder(self._stored.with_bfloat16(True), self._runtime)
-
     def find(self, greys: Sequence[Grey]) -> list[Lungs]:
+        if not greys:
+            return []
         frames = [frame_of(grey) for grey in greys]
         images = [prepare(grey, frame, self.manifest.size) for grey, frame in zip(greys, frames, strict=True)]
         outputs = self._network(np.stack(images))
+        # A format 1 finder cannot tell.
+        all_turns = outputs.get("turns", np.eye(4)[[0] * len(greys)])
         found = []
-        for frame, outlines, kinds in zip(frames, outputs["outlines"], outputs["kind"], strict=True):
-            share = float(np.mean(outlines[..., 0] > 0.5))
-            found.append(
-                Lungs(frame, outlines, kinds, share, share >= self.manifest.least_lung, self.manifest.least_chest)
-            )
+        for frame, masks, kinds, turns in zip(frames, outputs["outlines"], outputs["kind"], all_turns, strict=True):
+            share = float(np.mean(masks[..., 0] > 0.5))
+            present = share >= self.manifest.least_lung
+            found.append(Lungs(frame, masks, kinds, turns, share, present, self.manifest.least_chest))
         return found

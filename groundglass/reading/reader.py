@@ -1,9 +1,9 @@
 """The one way in: the page, the API, the command line and the PACS listener all read through `Reader`."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 
@@ -19,7 +19,7 @@ from groundglass.reading.lungs import LungFinder
 from groundglass.reading.results import Refused, Result
 from groundglass.reading.scoring import Scorer, Watch
 from groundglass.reading.study import Examined, StudyReader
-from groundglass.reading.verdicts import choose_rule
+from groundglass.reading.verdicts import Demands, choose_rule
 from groundglass.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -77,11 +77,21 @@ class Reader:
         return (examined.result for examined in self.examine(source, files, choices, spool, watch))
 
     def examine(
-        self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None
+        self,
+        source: str,
+        files: Iterable[File],
+        choices: Choices,
+        spool: Spool,
+        watch: Watch | None = None,
+        *,
+        from_pacs: bool = False,
+        undelivered: Callable[[], int] = int,
     ) -> Iterator[Examined]:
-        """As `read`, for a caller that also needs the study and its slices."""
-        classifier = self._classifier(choices.model)
-        rule = choose_rule(classifier.manifest, choices.operating_point, choices.threshold)
+        """As `read`, for a caller that also needs the study and its slices.
+
+        `undelivered` is asked once the files are in: how many images the sender has and did not hand over.
+        """
+        study_reader = self.study_reader(choices, watch)
         try:
             studies = sort_upload(files, self.settings, spool, choices.one_study)
         except Refusal as refusal:
@@ -89,10 +99,16 @@ class Reader:
             return
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
-        scorer = Scorer(self.finder, classifier, self._pool, self._threads, self.runtime.batch)
-        study_reader = StudyReader(scorer, rule, watch)
+        demands = replace(study_reader.demands, whole_chest=from_pacs, undelivered=undelivered())
         for study in studies:
-            yield study_reader.read(study, _chosen(study, choices.series) or study.series)
+            yield replace(study_reader, demands=demands).read(study, _chosen(study, choices.series) or study.series)
+
+    def study_reader(self, choices: Choices, watch: Watch | None = None) -> StudyReader:
+        """For a study that is already sorted."""
+        classifier = self._classifier(choices.model)
+        rule = choose_rule(classifier.manifest, choices.operating_point, choices.threshold)
+        scorer = Scorer(self.finder, classifier, self._pool, self._threads, self.runtime.batch)
+        return StudyReader(scorer, rule, Demands(self.settings.pacs_read_from_age), watch)
 
     def _classifier(self, name: str) -> Classifier:
         if name in self.faults:

@@ -104,6 +104,8 @@ class Reading:
     involvement_percent: float
     involvement: dict[Literal["both", "right", "left"], Involvement]
     coverage: Coverage
+    unread_images: int = 0
+    """How many of the series' images were damaged or missing."""
     patient: Patient | None = None
     series: SeriesRead
     members: list[MemberReading]
@@ -122,6 +124,7 @@ class Refused:
     status: Literal["refused"] = "refused"
     reason: str
     message: str
+    patient: Patient | None = None
     skipped: tuple[Skipped, ...] = ()
 
     @classmethod

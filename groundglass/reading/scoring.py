@@ -1,20 +1,22 @@
-"""Stream a series through the lung finder and a classifier. Only small summaries are kept."""
+"""Stream a volume's slabs through the lung finder and a classifier. Only small summaries are kept."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
 from groundglass.arrays import Array, Grey
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.crop import Box, box_for, prepare
-from groundglass.imaging.studies import Series, Skipped, Slice
+from groundglass.imaging.volume import Slice, Volume
 from groundglass.models.classifier import Classifier
 from groundglass.pools import in_order
-from groundglass.reading.evidence import Evidence, evidence_of
+from groundglass.reading import slabs, upright
 from groundglass.reading.lungs import LungFinder, Lungs
+from groundglass.reading.masks import Masks
 
 Watch = Callable[[int, int, Grey], None]
 """Told each slice as it is read: its index, the length of its series, and its picture. Raising stops the reading."""
@@ -23,22 +25,39 @@ Watch = Callable[[int, int, Grey], None]
 @dataclass(frozen=True)
 class Score:
     box: Box
+    """What the classifier saw."""
     probabilities: Array
     members: Array
     """Members × classes."""
-    evidence: Evidence
+    masks: Masks
     activation: Array | None
 
 
 @dataclass(frozen=True)
-class Seen:
-    """A decoded slice. Above the apex and below the base it has no score."""
+class SlabResult:
+    """Above the apex and below the base a slab has no score."""
 
-    slice: Slice
+    slices: tuple[Slice, ...]
     shape: tuple[int, ...]
     lung_share: float
     chest: bool
+    """Whether it could be read alone."""
     score: Score | None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A scored volume."""
+
+    slabs: Sequence[SlabResult]
+    oriented: bool = False
+    refused: Sequence[tuple[Slice, Refusal]] = ()
+    turns: int = 0
+    """Quarter turns by which the slices were brought upright."""
+
+    @property
+    def slices(self) -> list[Slice]:
+        return [item for slab in self.slabs for item in slab.slices]
 
 
 @dataclass(frozen=True)
@@ -49,79 +68,85 @@ class Scorer:
     threads: int
     batch: int
 
-    def series(self, series: Series, watch: Watch | None) -> tuple[list[Seen], list[Skipped]]:
-        """Raises a refusal if no slice shows a chest with lung in it."""
-        seen: list[Seen] = []
+    def scan(self, volume: Volume, watch: Watch | None = None) -> Scan:
+        """Raises a refusal if no slab shows a chest with lung in it."""
+        turns = upright.turns_of(volume, self.finder)
+        volume = upright.turned_back(volume, turns)
+        laid = slabs.lay_out(volume.slices, self.classifier.manifest.slab_mm, self._has_lung)
+        batches = (laid[start : start + self.batch] for start in range(0, len(laid), self.batch))
+        work = partial(self._read_batch, volume.oriented, watch is not None)
+        results: list[SlabResult] = []
         refused: list[tuple[Slice, Refusal]] = []
-        long = len(series.slices) >= (self.classifier.manifest.bfloat16_finder_from or np.inf)
-        see = partial(self._see, self.finder.quick if long else self.finder, series.oriented)
-        batches = (series.slices[start : start + self.batch] for start in range(0, len(series.slices), self.batch))
-        for batch, future in in_order(self.pool, see, batches, 2 * self.threads):
-            for item, outcome in zip(batch, future.result(), strict=True):
+        shown = count()
+        for _, future in in_order(self.pool, work, batches, 2 * self.threads):
+            for slab, outcome in future.result():
+                refused += slab.refused
                 if isinstance(outcome, Refusal):
-                    refused.append((item, outcome))
+                    refused += [(item, outcome) for item in slab.slices]
                     continue
-                seen.append(outcome[0])
+                results.append(outcome)
                 if watch:
-                    watch(len(seen) - 1, len(series.slices), outcome[1])
-        if not any(item.chest for item in seen):
-            raise refused[0][1] if len(refused) >= len(seen) else Refusal(Reason.NO_LUNG)
-        _trim(seen)
-        _score_dense_slices(seen, self.finder, self.classifier)
-        return seen, [Skipped.refused(item.file, refusal) for item, refusal in refused]
+                    for picture in slab.pictures:
+                        watch(next(shown), len(volume.slices), picture)
+        if not any(result.chest for result in results):
+            raise refused[0][1] if len(refused) >= len(results) else Refusal(Reason.NO_LUNG)
+        return Scan(self._with_dense_slabs(_trimmed(results)), volume.oriented, refused, turns)
 
-    def _see(self, finder: LungFinder, oriented: bool, batch: Sequence[Slice]) -> list[tuple[Seen, Grey] | Refusal]:
+    def _has_lung(self, item: Slice) -> bool:
+        grey = slabs.load([item]).grey
+        return grey is not None and self.finder.find([grey])[0].present
+
+    def _read_batch(
+        self, oriented: bool, pictures: bool, batch: Sequence[Sequence[Slice]]
+    ) -> list[tuple[slabs.Slab, SlabResult | Refusal]]:
         """One thread takes a batch from bytes to scores, so that one decodes while another runs a network."""
-        greys: dict[int, Grey] = {}
-        outcomes: dict[int, tuple[Seen, Grey] | Refusal] = {}
-        for i, item in enumerate(batch):
-            try:
-                greys[i] = item.load()
-            except Refusal as refusal:
-                # A fresh one, since the traceback would keep the file's bytes alive.
-                outcomes[i] = Refusal(refusal.reason, refusal.message)
-        found = dict(zip(greys, finder.find(list(greys.values())), strict=True)) if greys else {}
+        loaded = [slabs.load(slices, pictures) for slices in batch]
+        greys = {i: slab.grey for i, slab in enumerate(loaded) if slab.grey is not None}
+        found = dict(zip(greys, self.finder.find(list(greys.values())), strict=True))
         faults = {i: lungs.objection(greys[i], oriented) for i, lungs in found.items()}
-        outcomes |= {i: Refusal(fault) for i, fault in faults.items() if fault and fault is not Reason.NO_LUNG}
-        wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in found.items() if lungs.present and i not in outcomes}
-        scores = dict(zip(wanted, _score(list(wanted.values()), self.classifier), strict=True))
-        for i in found.keys() - outcomes.keys():
-            outcomes[i] = Seen(batch[i], greys[i].shape, found[i].share, not faults[i], scores.get(i)), greys[i]
-        return [outcomes[i] for i in range(len(batch))]
+        usable = {i: lungs for i, lungs in found.items() if faults[i] in (None, Reason.NO_LUNG)}
+        wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in usable.items() if lungs.present}
+        scores = dict(zip(wanted, self._score(list(wanted.values())), strict=True))
+
+        def outcome(i: int) -> SlabResult | Refusal:
+            if i not in usable:
+                return Refusal(faults.get(i) or Reason.DAMAGED)
+            return SlabResult(loaded[i].slices, greys[i].shape, found[i].share, not faults[i], scores.get(i))
+
+        return [(slab, outcome(i)) for i, slab in enumerate(loaded)]
+
+    def _score(self, inputs: Sequence[tuple[Grey, Lungs, Box]]) -> list[Score]:
+        if not inputs:
+            return []
+        manifest = self.classifier.manifest
+        boxes = [box_for(manifest.crop, grey, crop) for grey, _, crop in inputs]
+        images = [prepare(grey, box, manifest.size) for (grey, _, _), box in zip(inputs, boxes, strict=True)]
+        scores = self.classifier.score(np.stack(images))
+        scored = []
+        for i, ((grey, lungs, _), box) in enumerate(zip(inputs, boxes, strict=True)):
+            maps, cover = (lungs.masks, lungs.frame) if scores.masks is None else (scores.masks[i], box)
+            activation = None if scores.activation is None else scores.activation[i]
+            masks = Masks.from_maps(maps, cover, grey.shape)
+            scored.append(Score(box, scores.probabilities[i], scores.members[i], masks, activation))
+        return scored
+
+    def _with_dense_slabs(self, results: list[SlabResult]) -> list[SlabResult]:
+        """A slab between apex and base counts even if no lung was found in it; it takes the crop of the one above."""
+        scored, filled = [i for i, result in enumerate(results) if result.score], list(results)
+        for i in range(scored[0] + 1, scored[-1]):
+            above, result = filled[i - 1], filled[i]
+            if above.score and not result.score and (grey := slabs.load(result.slices).grey) is not None:
+                crop = above.score.box if above.shape == grey.shape else Box.whole(grey)
+                filled[i] = replace(result, score=self._score([(grey, self.finder.find([grey])[0], crop)])[0])
+        return filled
 
 
-def _score(inputs: Sequence[tuple[Grey, Lungs, Box]], classifier: Classifier) -> list[Score]:
-    if not inputs:
-        return []
-    boxes = [box_for(classifier.manifest.crop, grey, crop) for grey, _, crop in inputs]
-    images = [prepare(grey, box, classifier.manifest.size) for (grey, _, _), box in zip(inputs, boxes, strict=True)]
-    scores = classifier.score(np.stack(images))
-    scored = []
-    for i, ((grey, lungs, _), box) in enumerate(zip(inputs, boxes, strict=True)):
-        maps, cover = (lungs.outlines, lungs.frame) if scores.outlines is None else (scores.outlines[i], box)
-        activation = None if scores.activation is None else scores.activation[i]
-        evidence = evidence_of(maps, cover, grey.shape[1])
-        scored.append(Score(box, scores.probabilities[i], scores.members[i], evidence, activation))
-    return scored
-
-
-def _trim(seen: list[Seen]) -> None:
-    """The lungs end where the guard last sees a chest, so that a sinus or the bowel does not stretch them."""
-    chest = [i for i, item in enumerate(seen) if item.chest]
-    for outward in (range(chest[0] - 1, -1, -1), range(chest[-1] + 1, len(seen))):
-        attached = True
-        for i in outward:
-            attached = attached and seen[i].score is not None
-            if not attached:
-                seen[i] = replace(seen[i], score=None)
-
-
-def _score_dense_slices(seen: list[Seen], finder: LungFinder, classifier: Classifier) -> None:
-    """A slice between apex and base counts even if no lung was found in it; it takes the crop of the one above."""
-    scored = [i for i, item in enumerate(seen) if item.score]
-    for i in range(scored[0] + 1, scored[-1]):
-        above = seen[i - 1]
-        if above.score and not seen[i].score:
-            grey = seen[i].slice.load()
-            crop = above.score.box if above.shape == grey.shape else Box.whole(grey)
-            seen[i] = replace(seen[i], score=_score([(grey, finder.find([grey])[0], crop)], classifier)[0])
+def _trimmed(results: list[SlabResult]) -> list[SlabResult]:
+    """The lungs end where the finder last sees a chest, so that a sinus or the bowel does not stretch them."""
+    chest = [i for i, result in enumerate(results) if result.chest]
+    top, bottom = chest[0], chest[-1]
+    while top > 0 and results[top - 1].score:
+        top -= 1
+    while bottom + 1 < len(results) and results[bottom + 1].score:
+        bottom += 1
+    return [result if top <= i <= bottom else replace(result, score=None) for i, result in enumerate(results)]

@@ -1,6 +1,6 @@
 """From a study's probabilities to a verdict, and the verdict in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from groundglass.arrays import Array
 from groundglass.errors import ChoiceError
 from groundglass.models import consensus
 from groundglass.models.manifest import INDETERMINATE, Manifest, OperatingPoint
+from groundglass.reading.extent import Unread
 from groundglass.reading.results import Coverage, Decision
 
 MARKED_OPACITY_PERCENT = 5
@@ -55,7 +56,18 @@ def disagree(manifest: Manifest, members: Array, threshold: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Demands:
+    """What a scan must meet, besides its probability, to be given a verdict."""
+
+    from_age: int = 0
+    whole_chest: bool = False
+    """Only whole coverage can be negative. For a study from a PACS, where nobody chose to send only a part."""
+    undelivered: int = 0
+    """Images that the sender is known to have and did not hand over."""
+
+
+@dataclass(frozen=True)
+class Evidence:
     """All that a verdict and its wording depend on."""
 
     manifest: Manifest
@@ -63,15 +75,21 @@ class Findings:
     members: Array
     coverage: Coverage
     marked_opacity: bool
+    unread: Unread = field(default_factory=Unread)
+    age: int | None = None
+    demands: Demands = field(default_factory=Demands)
 
     def decide(self, rule: Rule) -> Decision:
-        verdict = verdict_of(self.manifest, rule, self.probabilities, self.members)
-        summary = self._summary(verdict)
-        if isinstance(rule, OperatingPoint):
-            doubt = self._doubt(verdict, rule.threshold)
-            return Decision(rule.name, verdict, summary, doubt, rule.threshold, rule.sensitivity, rule.specificity)
-        doubt = self._doubt(verdict, 0.5 if rule is None else rule)
-        return Decision("most-probable" if rule is None else "threshold", verdict, summary, doubt, rule)
+        point = rule if isinstance(rule, OperatingPoint) else None
+        threshold = rule.threshold if isinstance(rule, OperatingPoint) else rule
+        called = verdict_of(self.manifest, rule, self.probabilities, self.members)
+        withheld = self._withheld(called)
+        verdict = INDETERMINATE if withheld else called
+        doubts = (withheld, self._unread_note(), self._doubt(called, 0.5 if threshold is None else threshold))
+        name = point.name if point else "most-probable" if rule is None else "threshold"
+        measured = (point.sensitivity, point.specificity) if point else ()
+        doubt = " ".join(dict.fromkeys(filter(None, doubts))) or None
+        return Decision(name, verdict, self._summary(verdict), doubt, threshold, *measured)
 
     @property
     def meaning(self) -> str:
@@ -81,13 +99,32 @@ class Findings:
             f"assuming that {prevalence:.0%} of the scans sent do."
         )
 
+    def _withheld(self, called: str) -> str | None:
+        """Why there is no verdict, whatever the probability and the threshold."""
+        if self.age is not None and self.age < self.demands.from_age:
+            return f"The patient is under {self.demands.from_age}, and the model learned from adults."
+        if called == self.manifest.positive:
+            return None
+        if self.unread.may_hide_lung:
+            return self._unread_note()
+        if self.demands.whole_chest and self.coverage != "whole":
+            return "Only part of the chest arrived, and the rest could show disease."
+        return None
+
+    def _unread_note(self) -> str | None:
+        if not self.unread.may_hide_lung:
+            return None
+        images = "1 image was" if self.unread.images == 1 else f"{self.unread.images} images were"
+        return f"{images} damaged or missing, so part of the lungs may not have been read."
+
     def _doubt(self, verdict: str, threshold: float) -> str | None:
         if disagree(self.manifest, self.members, threshold):
             return "The model's members disagree about this scan."
         return "The probability is too near the threshold to call." if verdict == INDETERMINATE else None
 
     def _summary(self, verdict: str) -> str:
-        disease, where = _disease(self.manifest.positive), WHERE[self.coverage]
+        disease = _disease(self.manifest.positive)
+        where = "in the images that could be read" if self.unread.may_hide_lung else WHERE[self.coverage]
         if verdict == self.manifest.positive:
             return f"{disease} pattern {where}"
         if verdict == INDETERMINATE:

@@ -16,7 +16,7 @@ from flask import Blueprint, Response, current_app, render_template, stream_with
 
 from groundglass.arrays import Grey
 from groundglass.errors import ChoiceError, PeerError, SetupError
-from groundglass.reading.evidence import data_url
+from groundglass.reading.key_slices import data_url
 from groundglass.reading.results import Result
 from groundglass.web.failures import told_of
 from groundglass.web.loading import reader_of

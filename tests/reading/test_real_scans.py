@@ -24,7 +24,7 @@ REFUSED = {name: reason for reason, names in CAUSES.items() for name in names}
 
 def greys(path):
     with Spool() as spool:
-        return [item.load() for item in sort_upload(files_at(path), Settings(), spool)[0].series[0].slices]
+        return [item.grey() for item in sort_upload(files_at(path), Settings(), spool)[0].series[0].volume.slices]
 
 
 def covid(reading):

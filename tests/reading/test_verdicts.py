@@ -3,7 +3,7 @@ import pytest
 
 from groundglass.errors import ChoiceError
 from groundglass.models.manifest import Manifest, Member, OperatingPoint
-from groundglass.reading.verdicts import Findings, choose_rule
+from groundglass.reading.verdicts import Evidence, choose_rule
 
 POINTS = (
     OperatingPoint(name="balanced", threshold=0.5, sensitivity=0.9, specificity=0.9, doubt=(0.4, 0.6)),
@@ -18,7 +18,7 @@ MANIFEST = Manifest(
 
 def findings(*opinions, marked=False):
     members = np.array([[1 - p, p] for p in opinions])
-    return Findings(MANIFEST, members.mean(axis=0), members, "slice", marked)
+    return Evidence(MANIFEST, members.mean(axis=0), members, "slice", marked)
 
 
 @pytest.mark.parametrize(
