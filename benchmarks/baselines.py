@@ -5,7 +5,7 @@ from unittest import mock
 
 from keras import layers
 
-from groundglass.imaging import codecs
+from groundglass.imaging.dicom import codecs
 from groundglass.imaging.files import Spool, files_at
 from groundglass.models.manifest import Manifest, Member
 from groundglass.reading.reader import Choices, Reader

@@ -10,6 +10,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Self
 
+from groundglass.errors import Reason, Refusal
+
 
 @dataclass(frozen=True)
 class File:
@@ -120,9 +122,12 @@ def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
 
 def _on_disk(path: Path, origin: str, inner: str) -> File:
     def read_at(position: int, length: int) -> bytes:
-        with path.open("rb", buffering=0) as file:
-            file.seek(position)
-            return file.read(length)
+        try:
+            with path.open("rb", buffering=0) as file:
+                file.seek(position)
+                return file.read(length)
+        except PermissionError:
+            raise Refusal(Reason.DAMAGED, "This file may not be opened. Check its permissions.") from None
 
     size = path.stat().st_size
     return File(origin, inner, size, partial(_open, read_at, 0, size))

@@ -5,8 +5,8 @@ from PIL import Image, ImageOps
 
 from groundglass.arrays import Grey
 from groundglass.errors import Reason, Refusal
+from groundglass.imaging.damage import refusing_damage
 from groundglass.imaging.files import File
-from groundglass.imaging.unpacking import refusing_damage
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF")
 DEEP_MESSAGE = (

@@ -4,12 +4,12 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from enum import Enum, auto
 from functools import partial
 from typing import IO
 
 from groundglass.errors import Reason, Refusal
+from groundglass.imaging.damage import refusing_damage
 from groundglass.imaging.files import File, Spool
 from groundglass.settings import Settings
 
@@ -36,19 +36,6 @@ KNOWN_STRANGERS = {
 }
 CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|(\.DS_Store|Thumbs\.db|desktop\.ini|DICOMDIR)$)", re.IGNORECASE)
 DIRECTORY_BYTES_A_FILE = 400
-
-
-@contextmanager
-def refusing_damage() -> Iterator[None]:
-    """Parsers and codecs answer broken bytes with every kind of exception, whose text may quote the file."""
-    try:
-        yield
-    except Refusal:
-        raise
-    except PermissionError:
-        raise Refusal(Reason.DAMAGED, "This file may not be opened. Check its permissions.") from None
-    except Exception:
-        raise Refusal(Reason.DAMAGED) from None
 
 
 class Unpacker:

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from natsort import natsorted
-from pydicom import Dataset
 
 from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
-from groundglass.imaging.dicom import read_header
+from groundglass.imaging.damage import refusing_damage
+from groundglass.imaging.dicom.frames import Frame, frames_of
+from groundglass.imaging.dicom.header import read_header
+from groundglass.imaging.dicom.series import Label, rank_series
 from groundglass.imaging.files import File, Spool
-from groundglass.imaging.frames import Frame, frames_of
+from groundglass.imaging.patients import accession_of, age_of, patient_of
 from groundglass.imaging.pictures import read_picture
-from groundglass.imaging.series import Label, rank_series
 from groundglass.imaging.studies import Patient, Series, Skipped, Study
-from groundglass.imaging.unpacking import Kind, Unpacker, refusing_damage
+from groundglass.imaging.unpacking import Kind, Unpacker
 from groundglass.imaging.volume import Slice, Volume
 from groundglass.imaging.window import from_lung_window
 from groundglass.settings import Settings
@@ -32,6 +33,7 @@ class _Gathered:
 
     patient: Patient
     accession: str
+    age: int | None
     files: list[File] = field(default_factory=list)
     frames: list[tuple[Label, Frame]] = field(default_factory=list)
     skipped: dict[object, Skipped] = field(default_factory=dict)
@@ -101,7 +103,7 @@ def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gat
                 raise Refusal(Reason.DAMAGED)
             patient = patient_of(dataset)
             key = (str(dataset.get("StudyInstanceUID", "")), patient.id, patient.name)
-            accession, label = accession_of(dataset), Label.of(dataset)
+            accession, age, label = accession_of(dataset), age_of(dataset), Label.of(dataset)
             frames = frames_of(header, unpacker)
     except Refusal as refusal:
         if refusal.reason is Reason.LIMIT:
@@ -109,18 +111,8 @@ def _gather(file: File, unpacker: Unpacker, gathered: dict[tuple[str, ...], _Gat
         if label is None:
             return refusal
         frames = refusal
-    gathered.setdefault(key, _Gathered(patient, accession)).add(file, label, frames)
+    gathered.setdefault(key, _Gathered(patient, accession, age)).add(file, label, frames)
     return None
-
-
-def patient_of(dataset: Dataset) -> Patient:
-    name, identifier, date = (str(dataset.get(keyword) or "") for keyword in ("PatientName", "PatientID", "StudyDate"))
-    iso = f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
-    return Patient(" ".join(name.replace("^", " ").split()), identifier, iso)
-
-
-def accession_of(dataset: Dataset) -> str:
-    return str(dataset.get("AccessionNumber") or "")
 
 
 def _hand_out(strays: list[tuple[File, Refusal]], studies: list[_Gathered]) -> list[tuple[File, Refusal]]:
@@ -150,7 +142,7 @@ def _study(gathered: _Gathered, pictures: int, alone: bool) -> Study:
     notes = (f"Pictures that came with the DICOM files were not read ({pictures}).",) if pictures else ()
     source, damaged = _source(gathered.files, alone), sum(item.series is None for item in skipped)
     series = tuple(replace(own, unread=damaged) for own in rank_series(gathered.frames))
-    return Study(source, series, gathered.patient, tuple(skipped), notes, gathered.accession)
+    return Study(source, series, gathered.patient, tuple(skipped), notes, gathered.accession, gathered.age)
 
 
 def _source(files: list[File], alone: bool) -> str:

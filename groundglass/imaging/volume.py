@@ -8,7 +8,7 @@ from groundglass.arrays import Array, Grey
 from groundglass.imaging.window import lung_window
 
 if TYPE_CHECKING:
-    from groundglass.imaging.frames import Frame
+    from groundglass.imaging.dicom.frames import Frame
 
 
 @dataclass(frozen=True)

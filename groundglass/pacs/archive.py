@@ -10,8 +10,8 @@ from pydicom import Dataset
 
 from groundglass.errors import ChoiceError, Missing, Reason, Refusal
 from groundglass.imaging.files import File, Spool
+from groundglass.imaging.patients import accession_of, patient_of
 from groundglass.imaging.studies import Patient
-from groundglass.imaging.upload import accession_of, patient_of
 from groundglass.pacs.dicomweb import connected
 from groundglass.settings import Settings
 

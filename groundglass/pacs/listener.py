@@ -14,8 +14,8 @@ from pydicom import Dataset
 from groundglass import chores, logs
 from groundglass.errors import DatabaseDown, Reason, Refusal, SetupError
 from groundglass.imaging.files import File, Spool, files_at
+from groundglass.imaging.patients import accession_of, patient_of
 from groundglass.imaging.studies import Study
-from groundglass.imaging.upload import accession_of, patient_of
 from groundglass.pacs import receiving, routing
 from groundglass.pacs.results import sources_of, with_results
 from groundglass.pacs.spool import Batch, PacsSpool

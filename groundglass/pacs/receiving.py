@@ -11,11 +11,12 @@ from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 
 from groundglass.errors import Refusal, SetupError
-from groundglass.imaging.codecs import CODECS
-from groundglass.imaging.dicom import NATIVE, read_header
+from groundglass.imaging.damage import refusing_damage
+from groundglass.imaging.dicom.codecs import CODECS
+from groundglass.imaging.dicom.frames import CT_CLASSES
+from groundglass.imaging.dicom.header import NATIVE, read_header
 from groundglass.imaging.files import Spool, files_at
-from groundglass.imaging.frames import CT_CLASSES
-from groundglass.imaging.unpacking import Unpacker, refusing_damage
+from groundglass.imaging.unpacking import Unpacker
 from groundglass.pacs.spool import PacsSpool
 from groundglass.settings import Settings
 

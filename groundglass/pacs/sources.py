@@ -12,7 +12,7 @@ from pydicom.sr.codedict import codes
 
 from groundglass import __version__
 from groundglass.errors import Reason
-from groundglass.imaging.frames import Frame
+from groundglass.imaging.dicom.frames import Frame
 from groundglass.reading.results import Reading
 from groundglass.reading.study import SliceResult
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import cv2
 
 from groundglass.errors import ChoiceError, Refusal, SetupError
-from groundglass.imaging import decoder_process
+from groundglass.imaging.dicom import decoder_process
 from groundglass.imaging.files import File, Spool
 from groundglass.imaging.studies import Series, Study
 from groundglass.imaging.upload import sort_upload

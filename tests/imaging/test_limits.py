@@ -8,7 +8,7 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from groundglass.imaging import decoder_process
+from groundglass.imaging.dicom import decoder_process
 from groundglass.imaging.files import Spool
 from groundglass.settings import Settings
 from groundglass.web import create_app

@@ -12,7 +12,7 @@ from pydicom import Dataset, uid
 
 from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
-from groundglass.imaging.dicom import Header, Pixels
+from groundglass.imaging.dicom.header import Header, Pixels
 from groundglass.imaging.unpacking import Unpacker
 from groundglass.imaging.window import BLACK, WIDTH
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import Dataset
 
-from groundglass.imaging.frames import Frame, number
+from groundglass.imaging.dicom.frames import Frame, number
 from groundglass.imaging.studies import Series, Skipped
 from groundglass.imaging.volume import Slice, Volume
 

@@ -3,7 +3,7 @@
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
-from groundglass.imaging import decoder_process
+from groundglass.imaging.dicom import decoder_process
 
 PLUGIN = "groundglass"
 CODECS = {

@@ -18,9 +18,10 @@ from pydicom.tag import Tag
 
 from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
-from groundglass.imaging import codecs
+from groundglass.imaging.damage import refusing_damage
+from groundglass.imaging.dicom import codecs
 from groundglass.imaging.files import File
-from groundglass.imaging.unpacking import Unpacker, refusing_damage
+from groundglass.imaging.unpacking import Unpacker
 
 # pydicom quotes the values that it dislikes, and those are patient data.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
