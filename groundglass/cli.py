@@ -1,6 +1,9 @@
 """The `groundglass` command. Each subcommand imports only what it needs, to start quickly."""
 
+import io
 import json
+import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,9 @@ class Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Read chest CT for COVID-19. Research software, not a certified medical device."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name may be in a script that the output's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 main.add_command(users)
@@ -48,6 +54,7 @@ main.add_command(users)
     help="Write a .csv or .jsonl file as the work goes. The same command takes up a killed run.",
 )
 @click.option("--dicom-out", type=FOLDER, help="Write each DICOM study's report, segmentation and summary here.")
+@click.option("--masks-out", type=FOLDER, help="Write each reading's label map here, as NIfTI on the scan's own grid.")
 @click.option("--cluster", metavar="ADDRESS", help="Read on this Dask scheduler's workers, which must see PATHS.")
 def read(
     paths: tuple[Path, ...],
@@ -55,23 +62,32 @@ def read(
     each: bool,
     out: Path | None,
     dicom_out: Path | None,
+    masks_out: Path | None,
     cluster: str | None,
     **options: Any,
 ) -> None:
-    """Read scans. Each PATH, a file, folder or zip, is one upload.
+    """Read scans. Each PATH, a file, folder or archive, is one upload.
 
-    Exits with 0 if all were read, 1 if something was refused, and 2 on wrong usage.
+    Exits with 0 if all were read, 1 if something was refused or failed, and 2 on wrong usage.
     """
+    _die_on_interrupt()
     from groundglass.cohort.run import Cohort, uploads_of
     from groundglass.reading.reader import Choices
 
     choices = Choices(**options)
-    cohort = Cohort(uploads_of(paths, each, choices.one_study), choices, read_settings(), cluster, dicom_out)
+    cohort = Cohort(uploads_of(paths, each, choices.one_study), choices, read_settings(), cluster, dicom_out, masks_out)
     if out:
         cohort.write(out)
     else:
         cohort.show(as_lines)
     raise SystemExit(1 if cohort.refused or cohort.failed else 0)
+
+
+def _die_on_interrupt() -> None:
+    """Python would first wait for the threads to finish their studies. What is being written survives a kill."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGINT, signal.default_int_handler))
 
 
 @main.command()
@@ -103,8 +119,10 @@ def serve(host: str, port: int) -> None:
 @main.command()
 def listen() -> None:
     """Receive studies from a PACS, read them into the history, and send the released results back."""
+    from groundglass import process
     from groundglass.pacs.listener import listen
 
+    process.take_over()
     listen(read_settings(), open_database())
 
 

@@ -13,6 +13,7 @@ class Reason(StrEnum):
     WRONG_WINDOW = "wrong-window"
     NO_HOUNSFIELD = "no-hounsfield"
     NON_INFORMATIVE = "non-informative"
+    AMBIGUOUS = "ambiguous"
     EMPTY = "empty"
     DAMAGED = "damaged"
     ENCRYPTED = "encrypted"
@@ -30,10 +31,17 @@ MESSAGES = {
     Reason.WRONG_WINDOW: "This picture is not in a lung window. Send the DICOM, or use level -600 and width 1500.",
     Reason.NO_HOUNSFIELD: "This image does not give Hounsfield units. Send the scanner's original CT series.",
     Reason.NON_INFORMATIVE: "This model found no slice informative. Send slices where the lung is open.",
+    Reason.AMBIGUOUS: (
+        "These images lack the UIDs that tell scans apart, and do not form one stack, so they may be of several "
+        "patients. Put each scan in a folder of its own."
+    ),
     Reason.EMPTY: "This is empty. Export the scan again and send the new copy.",
     Reason.DAMAGED: "This file is truncated or damaged. Export the scan again and send the new copy.",
     Reason.ENCRYPTED: "This zip is protected by a password. Unpack it and send the files.",
-    Reason.UNSUPPORTED: "This is not DICOM, a picture or a zip. Send the CT's DICOM files, or PNG or JPEG slices.",
+    Reason.UNSUPPORTED: (
+        "This is not DICOM, a volume, a picture or an archive. "
+        "Send the CT's DICOM files, a NIfTI, MetaImage or NRRD volume, or PNG or JPEG slices."
+    ),
     Reason.LIMIT: "This upload is past a limit. Send one series at a time.",
     Reason.NOT_ROUTED: "The routing rules leave this study out.",
     Reason.FAILED: "The reading failed. Send the study again; if it fails again, tell the operator.",
@@ -47,6 +55,10 @@ class Refusal(Exception):
         self.reason = reason
         self.message = message or MESSAGES[reason]
         super().__init__(self.message)
+
+    def bare(self) -> "Refusal":
+        """A copy to keep. The traceback of this one holds on to the file's bytes."""
+        return Refusal(self.reason, self.message)
 
     @classmethod
     def past_limit(cls, setting: str, limit: int, unit: str) -> "Refusal":

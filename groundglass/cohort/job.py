@@ -1,11 +1,13 @@
 """One upload's reading, as a task that any process can carry out."""
 
 import threading
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
 from groundglass.errors import ChoiceError, SetupError
-from groundglass.imaging.files import Spool, as_text, files_at
+from groundglass.imaging.files import Spool, as_text, files_at, write_whole
+from groundglass.reading.label_map import LabelMaps
 from groundglass.reading.reader import Choices, Reader
 from groundglass.reading.results import Result
 from groundglass.reading.study import Examined
@@ -20,9 +22,25 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class Failure:
-    """No result, for a cause that is not the scan's. Returned, since Dask logs the paths of a task that raises."""
+    """No result, for a cause that is not the scan's."""
 
     message: str
+    usage: bool = False
+    """The command or a setting is at fault, rather than the machine or this program."""
+    frames: str = ""
+    """Where this program crashed."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        """Only our own errors are quoted, since another's text may hold patient data."""
+        if isinstance(error, ChoiceError | SetupError):
+            return cls(str(error), usage=True)
+        if isinstance(error, MemoryError):
+            return cls("The machine is out of memory.")
+        if isinstance(error, OSError) and error.errno:
+            return cls(f"{error.strerror}.")
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        return cls(f"Groundglass crashed with {type(error).__name__}, which is a bug.", frames=frames)
 
 
 @dataclass(frozen=True)
@@ -33,33 +51,31 @@ class Job:
     folder: Path
     """Where the command was given."""
     dicom_out: Path | None
+    masks_out: Path | None
 
-    def __call__(self, upload: Upload, reader: Reader | None = None) -> list[Result] | Failure:
-        try:
-            return self._read(upload, reader or self._reader())
-        except (ChoiceError, SetupError) as error:
-            return Failure(str(error))
-        except OSError as error:
-            return Failure(f"{error.strerror}.")
-        except Exception as error:
-            return Failure(f"The reading failed with {type(error).__name__}.")
-
-    def _read(self, upload: Upload, reader: Reader) -> list[Result]:
+    def read(self, upload: Upload, reader: Reader) -> list[Result]:
+        maps = LabelMaps(self.folder / self.masks_out) if self.masks_out else None
         with Spool() as spool:
             files = (file for path in upload for file in files_at(self.folder / path, path))
             source = as_text(upload[0])
-            return [self._finished(examined) for examined in reader.examine(source, files, self.choices, spool)]
+            return [self._finished(item, maps) for item in reader.examine(source, files, self.choices, spool)]
 
-    def _finished(self, examined: Examined) -> Result:
+    def on_worker(self, upload: Upload) -> list[Result] | Failure:
+        """An error is handed back, since Dask would log it, with its text and the upload's paths."""
+        try:
+            return self.read(upload, self._reader())
+        except Exception as error:
+            return Failure.of(error)
+
+    def _finished(self, examined: Examined, maps: LabelMaps | None) -> Result:
+        if maps:
+            maps.write(examined)
         if self.dicom_out:
             from groundglass.pacs.results import with_results
 
             examined, files = with_results(examined)
             for name, content in files.items():
-                (path := self.folder / self.dicom_out / name).parent.mkdir(parents=True, exist_ok=True)
-                partial = path.with_suffix(f".{threading.get_native_id()}.partial")
-                partial.write_bytes(content)
-                partial.replace(path)
+                write_whole(self.folder / self.dicom_out / name, content)
         return examined.result
 
     def _reader(self) -> Reader:

@@ -33,6 +33,9 @@ class Ledger:
         self._entries = self._recover(purpose)
         if not self._entries:
             self.add(purpose, header, refused=False)
+        results.seek(0)
+        self.header = results.read(self._entries[0].end)
+        """As the run that began the file wrote it."""
         self.done = {entry.key: entry.refused for entry in self._entries[1:]}
         """Whether anything was refused, for each upload that an earlier run finished."""
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,24 +27,28 @@ from groundglass.settings import Settings
 
 AT_ONCE = 2
 """One upload's headers are parsed while another's slices are scored."""
+VOLUME_HEADER = re.compile(r"(.*)\.(?:mhd|nhdr|hdr)(?:\.gz)?", re.IGNORECASE)
+VOLUME_DATA = re.compile(r"(.*)\.(?:z?raw|img)(?:\.gz|\.bz2)?", re.IGNORECASE)
 
 
-def _json_lines(results: Sequence[Result]) -> bytes:
+def _json_lines(results: Sequence[Result], header: bytes) -> bytes:
     return "".join(json.dumps(as_json(result)) + "\n" for result in results).encode()
 
 
-FORMATS: dict[str, tuple[bytes, Callable[[Sequence[Result]], bytes]]] = {
-    ".csv": (spreadsheet.heading(), spreadsheet.rows),
-    ".jsonl": (b"", _json_lines),
-}
+def _csv_rows(results: Sequence[Result], header: bytes) -> bytes:
+    """Under the columns that the file was begun with."""
+    return spreadsheet.rows(results, spreadsheet.columns_of(header))
+
+
+FORMATS = {".csv": (spreadsheet.heading(), _csv_rows), ".jsonl": (b"", _json_lines)}
 
 
 def uploads_of(paths: Sequence[Path], each: bool, one_study: bool) -> list[Upload]:
     if not each:
-        return [tuple(paths)] if one_study else [(path,) for path in paths]
+        return [tuple(paths)] if one_study else _singly(paths)
     inside = (natsorted(path.glob("[!.]*")) if path.is_dir() else [path] for path in paths)
-    if uploads := [(entry,) for entries in inside for entry in entries if not _clutter(entry)]:
-        return list(uploads)
+    if uploads := _singly([entry for entries in inside for entry in entries if not _clutter(entry)]):
+        return uploads
     raise ChoiceError("There is nothing in the folder to read.")
 
 
@@ -54,6 +59,7 @@ class Cohort:
     settings: Settings
     address: str | None
     dicom_out: Path | None
+    masks_out: Path | None
     refused: int = 0
     failed: int = 0
 
@@ -63,7 +69,8 @@ class Cohort:
         choose_rule(manifest, self.choices.operating_point, self.choices.threshold)
         if self.dicom_out and not self.address:
             import groundglass.pacs  # noqa: F401 (says at once if the extra is missing)
-        self.job = Job(self.choices, (manifest.version, store.finder().manifest.version), Path.cwd(), self.dicom_out)
+        versions = (manifest.version, store.finder().manifest.version)
+        self.job = Job(self.choices, versions, Path.cwd(), self.dicom_out, self.masks_out)
 
     def show(self, as_lines: bool) -> None:
         # Rows that scroll past are progress enough.
@@ -81,12 +88,14 @@ class Cohort:
         header, encode = FORMATS[out.suffix.lower()]
         # The results may lie in the folder that is being read.
         own = {f"{_key((out,))}{suffix}" for suffix in ("", ".journal", ".lock")}
+        own |= {_key((folder,)) for folder in (self.dicom_out, self.masks_out) if folder}
+        purpose = f"{self.choices} {self.job.versions} {self.dicom_out}" + f" {self.masks_out}" * bool(self.masks_out)
         wanted = {key: upload for upload in self.uploads if (key := _key(upload)) not in own}
-        with open_ledger(out, f"{self.choices} {self.job.versions} {self.dicom_out}", header) as ledger:
+        with open_ledger(out, purpose, header) as ledger:
             self.refused = sum(ledger.done.get(key, False) for key in wanted)
             left = [upload for key, upload in wanted.items() if key not in ledger.done]
             for upload, results in self._read(left, progress=True, before=len(wanted) - len(left)):
-                ledger.add(_key(upload), encode(results), _any_refused(results))
+                ledger.add(_key(upload), encode(results, ledger.header), _any_refused(results))
         again = f" {self.failed} failed; the same command tries those again." if self.failed else ""
         click.echo(f"{out} holds {len(wanted) - self.failed} uploads, {self.refused} with a refusal.{again}", err=True)
 
@@ -99,34 +108,46 @@ class Cohort:
                 seconds = 0.2 if sys.stderr.isatty() else 30
                 futures = tqdm(futures, total=before + len(uploads), initial=before, unit="upload", mininterval=seconds)
             for upload, future in futures:
-                try:
-                    lost = future.exception()
-                except CancelledError:
-                    raise SetupError("The cluster went away. With --out, the same command goes on from here.") from None
-                outcome = Failure(f"The cluster lost it ({type(lost).__name__}).") if lost else future.result()
+                outcome = self._outcome(future)
                 if not isinstance(outcome, Failure):
                     self.refused += _any_refused(outcome)
                     if upload[0].is_dir() and [r.reason for r in outcome if r.status == "refused"] == [Reason.LIMIT]:
                         click.echo("A folder is one upload. If it holds many studies, add --each.", err=True)
                     yield upload, outcome
-                elif len(self.uploads) == 1:
+                elif outcome.usage and len(self.uploads) == 1:
                     raise ChoiceError(outcome.message)
                 else:
                     self.failed += 1
-                    click.echo("\r" + table.printable(f"{upload[0]} was not read. {outcome.message}"), err=True)
+                    told = table.printable(f"{upload[0]} was not read. {outcome.message}")
+                    click.echo(f"\r{told}\n{outcome.frames}", err=True, nl=False)
+
+    def _outcome(self, future: "Future[list[Result] | Failure]") -> list[Result] | Failure:
+        try:
+            error = future.exception()
+        except CancelledError:
+            raise SetupError("The cluster went away. With --out, the same command goes on from here.") from None
+        if error is None:
+            return future.result()
+        return Failure(f"The cluster lost it ({type(error).__name__}).") if self.address else Failure.of(error)
 
     @contextlib.contextmanager
     def _pool(self) -> Iterator[tuple[Executor, Callable[[Upload], list[Result] | Failure], int]]:
         if self.address:
             with cluster(self.address) as (pool, threads):
-                yield pool, self.job, max(32, 4 * threads)
+                yield pool, self.job.on_worker, max(32, 4 * threads)
         else:
             reader = Reader(self.settings, only=self.choices.model)
             threads_here = ThreadPoolExecutor(AT_ONCE)
             try:
-                yield threads_here, partial(self.job, reader=reader), AT_ONCE
+                yield threads_here, partial(self.job.read, reader=reader), AT_ONCE
             finally:
                 threads_here.shutdown(cancel_futures=True)
+
+
+def _singly(paths: Sequence[Path]) -> list[Upload]:
+    """A volume's header brings its data file along, so that is no upload of its own."""
+    headers = {match[1] for path in paths if (match := VOLUME_HEADER.fullmatch(str(path)))}
+    return [(path,) for path in paths if not ((match := VOLUME_DATA.fullmatch(str(path))) and match[1] in headers)]
 
 
 def _clutter(entry: Path) -> bool:

@@ -1,11 +1,11 @@
-"""The files of an upload, wherever their bytes are: on disk, in a zip, or in a request's spool."""
+"""The files of an upload, wherever their bytes are: on disk, in an archive, or in a request's spool."""
 
 import io
 import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Self
@@ -23,6 +23,8 @@ class File:
     open: Callable[[], IO[bytes]]
     streamed: bool = False
     """Seeking means unpacking again from the start."""
+    beside: Callable[[str], "File | None"] | None = None
+    """For a file on disk that was handed over alone: its neighbour of that name, which may hold its voxels."""
 
     @property
     def name(self) -> str:
@@ -107,7 +109,7 @@ def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
     """A file, or every file below a folder. Results name it as it was `typed`."""
     origin = as_text(typed or path)
     if not path.is_dir():
-        yield _on_disk(path, origin, "")
+        yield replace(_on_disk(path, origin, ""), beside=partial(_beside, path, origin))
         return
     seen = set()
     for folder, folders, names in os.walk(path, followlinks=True):
@@ -118,6 +120,13 @@ def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
         for name in names:
             if (file := Path(folder, name)).is_file():
                 yield _on_disk(file, origin, as_text(file.relative_to(path)))
+
+
+def _beside(path: Path, origin: str, name: str) -> File | None:
+    """The name is the file's own claim, so it may lead to no other folder."""
+    if name in os.listdir(path.parent) and (path.parent / name).is_file():  # noqa: PTH208
+        return _on_disk(path.parent / name, origin, "")
+    return None
 
 
 def _on_disk(path: Path, origin: str, inner: str) -> File:
@@ -131,6 +140,14 @@ def _on_disk(path: Path, origin: str, inner: str) -> File:
 
     size = path.stat().st_size
     return File(origin, inner, size, partial(_open, read_at, 0, size))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A kill leaves no half-written file under this name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(f".{threading.get_native_id()}.partial")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
 
 
 def as_text(path: Path) -> str:

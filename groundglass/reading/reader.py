@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-import cv2
-
+from groundglass import process
 from groundglass.errors import ChoiceError, Refusal, SetupError
 from groundglass.imaging.dicom import decoder_process
 from groundglass.imaging.files import File, Spool
@@ -46,8 +45,13 @@ class Choices:
 class Reader:
     """Holds loaded models and threads, so make it after any fork. Safe to share between threads."""
 
-    def __init__(self, settings: Settings, only: str | None = None) -> None:
-        """Loads every stored model and passes over broken ones, or loads `only` and fails if that is broken."""
+    def __init__(self, settings: Settings, only: str | None = None, *, guest: bool = False) -> None:
+        """Loads every stored model and passes over broken ones, or loads `only` and fails if that is broken.
+
+        A `guest` in another program's process leaves that process's settings alone.
+        """
+        if not guest:
+            process.take_over()
         self.settings = settings
         store = Store(settings.model_store)
         self.runtime = choose_runtime(settings)
@@ -65,10 +69,7 @@ class Reader:
         cores = min(settings.threads, MOST_AT_ONCE)
         self._threads = THREADS_A_CORE * cores
         self._pool = ThreadPoolExecutor(self._threads, "slices")
-        # The slices are already spread over the cores.
-        cv2.setNumThreads(0)
         decoder_process.allow(cores)
-        decoder_process.keep_freed_memory()
 
     def read(
         self, source: str, files: Iterable[File], choices: Choices, spool: Spool, watch: Watch | None = None

@@ -10,6 +10,7 @@ from groundglass.reading.results import Result
 COLUMNS = (
     *("source", "patient_name", "patient_id", "study_date", "series", "status", "verdict", "probability"),
     *("involvement_percent", "coverage", "finding", "operating_point", "model", "model_version"),
+    *("unread_images", "doubt"),
 )
 
 
@@ -18,8 +19,12 @@ def heading(columns: Sequence[str] = COLUMNS) -> bytes:
     return codecs.BOM_UTF8 + ",".join(columns).encode() + b"\r\n"
 
 
-def rows(results: Iterable[Result]) -> bytes:
-    return _lines(map(_row, results), COLUMNS)
+def columns_of(header: bytes) -> list[str]:
+    return header.decode("utf-8-sig").strip().split(",")
+
+
+def rows(results: Iterable[Result], columns: Sequence[str] = COLUMNS) -> bytes:
+    return _lines(map(_row, results), columns)
 
 
 def of_objects(objects: Iterable[object], columns: Sequence[str], header: bool = True) -> bytes:
@@ -28,17 +33,17 @@ def of_objects(objects: Iterable[object], columns: Sequence[str], header: bool =
 
 
 def _lines(records: Iterable[dict[str, object]], columns: Sequence[str]) -> bytes:
-    writer = csv.DictWriter(text := io.StringIO(), columns, quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.DictWriter(text := io.StringIO(), columns, extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows({column: _inert(value) for column, value in record.items()} for record in records)
     return text.getvalue().encode()
 
 
 def _row(result: Result) -> dict[str, object]:
     row: dict[str, object] = {"source": result.source, "status": result.status}
-    if result.status == "refused":
-        return row | {"finding": result.message}
     if patient := result.patient:
         row |= {"patient_name": patient.name, "patient_id": patient.id, "study_date": patient.study_date}
+    if result.status == "refused":
+        return row | {"finding": result.message}
     return row | {
         "series": result.series.description,
         "verdict": result.verdict,
@@ -49,6 +54,8 @@ def _row(result: Result) -> dict[str, object]:
         "operating_point": result.operating_point.name,
         "model": result.model,
         "model_version": result.model_version,
+        "unread_images": result.unread_images,
+        "doubt": result.operating_point.doubt,
     }
 
 

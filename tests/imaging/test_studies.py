@@ -3,7 +3,7 @@
 import numpy as np
 from pydicom import uid
 
-from groundglass.imaging.dicom.header import Pixels
+from groundglass.imaging.dicom.pixels import Pixels
 from groundglass.imaging.window import lung_window
 from tests.encodings import in_syntax
 from tests.phantom import chest, dataset, encoded, named, picture, volume

@@ -1,6 +1,6 @@
 import json
 
-from groundglass.imaging.dicom.header import Pixels
+from groundglass.imaging.dicom.pixels import Pixels
 from groundglass.reading.reader import Reader
 from tests.phantom import chest, dataset, named, volume
 from tests.support import form

@@ -7,6 +7,7 @@ child's program, so it imports nothing from the package.
 
 import atexit
 import contextlib
+import errno
 import os
 import signal
 import struct
@@ -18,8 +19,14 @@ from typing import IO
 REQUEST = struct.Struct("<16s4sIIQ")
 """Codec, dtype, rows, columns, and the length of the code stream that follows."""
 SECONDS_A_FRAME = 20
+"""Of processor time, so that a busy machine cannot make a frame look damaged."""
 BASE_MEMORY = 160 * 2**20
 MEMORY_A_PIXEL = 32
+NAMES = ("jpeg8", "jpegls", "jpeg2k", "dicomrle")
+READY, DECODED, FAILED = b"!", b"+", b"-"
+FROM_OUTSIDE = (-1, -2, -3, -9, -15)
+"""The exit statuses for SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM, which no damaged frame raises."""
+ATTEMPTS = 3
 
 _idle: list["subprocess.Popen[bytes]"] = []
 _turns = threading.Semaphore(1)
@@ -32,27 +39,36 @@ def allow(children: int) -> None:
 
 
 def decode(codec: str, data: bytes, rows: int, columns: int, dtype: str) -> bytes:
-    """The frame's pixels as `dtype`, such as `<i2`. Raises ValueError if the codec fails or dies."""
+    """The frame's pixels as `dtype`, such as `<i2`.
+
+    Raises ValueError if the codec fails or crashes, and OSError if its process is killed again and again.
+    """
+    request = [REQUEST.pack(codec.encode(), dtype.encode(), rows, columns, len(data)), data]
     with _turns:
-        return _decode(codec, data, rows, columns, dtype)
+        for _ in range(ATTEMPTS):
+            if (child := _child()) and (pixels := _ask(child, request, rows * columns * int(dtype[2:]))) is not None:
+                return pixels
+    raise ChildProcessError(errno.ECHILD, "The decoder's process cannot start, or keeps being killed")
 
 
-def _decode(codec: str, data: bytes, rows: int, columns: int, dtype: str) -> bytes:
-    child, wanted = _child(), rows * columns * int(dtype[2:])
+def _ask(child: "subprocess.Popen[bytes]", request: list[bytes], wanted: int) -> bytes | None:
+    """None if the child was killed from outside."""
     assert child.stdin and child.stdout
     answer = pixels = b""
     with contextlib.suppress(BrokenPipeError):
-        child.stdin.writelines([REQUEST.pack(codec.encode(), dtype.encode(), rows, columns, len(data)), data])
+        child.stdin.writelines(request)
         child.stdin.flush()
-        if (answer := child.stdout.read(1)) == b"+":
+        if (answer := child.stdout.read(1)) == DECODED:
             pixels = child.stdout.read(wanted)
-    if answer == b"-" or len(pixels) == wanted:
+    if answer == FAILED or len(pixels) == wanted:
         _idle.append(child)
     else:
-        _stop(child)
-    if len(pixels) != wanted:
-        raise ValueError("The frame could not be decoded.")
-    return pixels
+        child.communicate()
+    if len(pixels) == wanted:
+        return pixels
+    if child.returncode in FROM_OUTSIDE:
+        return None
+    raise ValueError("The frame could not be decoded.")
 
 
 def keep_freed_memory() -> None:
@@ -63,12 +79,13 @@ def keep_freed_memory() -> None:
     bytes(4 * 2**20)
 
 
-def _child() -> "subprocess.Popen[bytes]":
+def _child() -> "subprocess.Popen[bytes] | None":
+    """None if a new one died before it was ready."""
     with contextlib.suppress(IndexError):
         while (child := _idle.pop()).poll() is not None:
             _stop(child)
         return child
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-P", __file__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -76,6 +93,10 @@ def _child() -> "subprocess.Popen[bytes]":
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         start_new_session=True,
     )
+    if child.stdout and child.stdout.read(1) == READY:
+        return child
+    _stop(child)
+    return None
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
@@ -93,7 +114,11 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
     import imagecodecs
     import numpy as np
 
+    if not all(getattr(imagecodecs, name.upper()).available for name in NAMES):
+        return
     keep_freed_memory()
+    answers.write(READY)
+    answers.flush()
     while header := requests.read(REQUEST.size):
         name, code, rows, columns, length = REQUEST.unpack(header)
         codec, dtype = name.rstrip(b"\0").decode(), np.dtype(code.rstrip(b"\0").decode())
@@ -104,9 +129,10 @@ def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
                 pixels = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(rows, columns)
             else:
                 pixels = getattr(imagecodecs, f"{codec}_decode")(data)
-            answer = [b"+", pixels.astype(dtype, copy=False).tobytes()] if pixels.shape == (rows, columns) else [b"-"]
+            fits = pixels.shape == (rows, columns)
+            answer = [DECODED, pixels.astype(dtype, copy=False).tobytes()] if fits else [FAILED]
         except Exception:
-            answer = [b"-"]
+            answer = [FAILED]
         answers.writelines(answer)
         answers.flush()
         _bound(None, 0)
@@ -121,7 +147,7 @@ def _bound(memory: int | None, seconds: int) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_DATA)
         fits = memory is not None and (most == resource.RLIM_INFINITY or memory < most)
         resource.setrlimit(resource.RLIMIT_DATA, (memory if fits and memory else most, most))
-        signal.alarm(seconds)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
 if __name__ == "__main__":

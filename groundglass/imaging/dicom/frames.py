@@ -3,22 +3,27 @@
 Follows PS3.3 C.7.6.2 (Image Plane), C.8.2.1 (CT Image) and C.7.6.16 with C.8.15.3 (Enhanced CT).
 """
 
+import math
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
 
 from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
-from groundglass.imaging.dicom.header import Header, Pixels
+from groundglass.imaging.dicom.header import Header
+from groundglass.imaging.dicom.pixels import Pixels, pixels_of
+from groundglass.imaging.dicom.values import number, numbers, written
+from groundglass.imaging.geometry import Vector, View, is_axial
 from groundglass.imaging.unpacking import Unpacker
 from groundglass.imaging.window import BLACK, WIDTH
 
 CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
-OTHER_SCALES = ("OD", "MGML", "Z_EFF", "ED", "EDW", "PCT")
-"""Rescale Types that are not attenuation (C.11.1.1.2). Scanners also write HU as US, or in words."""
+HOUNSFIELD = re.compile(r"|US|UNSPECIFIED|H\.?U\.?|HOUN.*")
+"""Rescale Types as scanners write them for Hounsfield units."""
+OTHER_SCALES = re.compile(r"OD|Z.?EFF|EDW?|PCT|HU.MOD|(\d+ ?)?[MU]G.*|.*[/%].*")
+"""Those that are not attenuation (C.11.1.1.2), and units of concentration in any spelling."""
 MATERIAL_MAPS = {
     "MAT_SPECIFIC",
     "MAT_FRACTIONAL",
@@ -30,7 +35,7 @@ MATERIAL_MAPS = {
 """Multi-energy Image Types that do not show the lung's attenuation, even when given in HU (C.8.2.1.1.1)."""
 PROJECTIONS = {"MAX_IP", "MIN_IP", "VOLUME_RENDER", "SURFACE_RENDER", "MIP", "MINIP", "MAXIMUM", "MINIMUM"}
 """The standard's terms (C.8.16.2.1.3), and those that scanners put in Image Type."""
-STEEPEST_TILT = np.cos(np.radians(35))
+TECHNIQUE = "VolumeBasedCalculationTechnique"
 NOT_CT = {
     "CR": "a radiograph",
     "DX": "a radiograph",
@@ -44,36 +49,16 @@ NOT_CT = {
 
 
 @dataclass(frozen=True)
-class Plane:
-    """How to turn an image to the standard view: from the feet, front up, the patient's right on the left."""
-
-    transposed: bool
-    row_step: int
-    column_step: int
-    normal: tuple[float, ...]
-    """A unit vector towards the head."""
-
-    def standard(self, image: Array) -> Array:
-        return np.ascontiguousarray((image.T if self.transposed else image)[:: self.row_step, :: self.column_step])
-
-    def stored(self, image: Array) -> Array:
-        """Back from the standard view."""
-        unflipped = image[:: self.row_step, :: self.column_step]
-        return unflipped.T if self.transposed else unflipped
-
-
-@dataclass(frozen=True)
 class Frame:
     pixels: Pixels
     index: int
-    plane: Plane | None
-    """None where an anonymiser has removed the orientation."""
-    corner: tuple[float, ...] | None
+    view: View
+    corner: Vector | None
     """The first pixel's place in the patient, in millimetres."""
-    pixel_area: float | None
-    """In square millimetres."""
     slope: float
     intercept: float
+    vouched: bool
+    """Whether the header says that the rescale gives Hounsfield units."""
     padding: tuple[int, int] | None
     order: tuple[float, float, int, str]
     """Acquisition, instance, frame and UID: settles which of two images of one place is kept."""
@@ -83,6 +68,11 @@ class Frame:
         """Its file's SOP Instance UID."""
         return self.order[3]
 
+    @property
+    def plane(self) -> View | None:
+        """Its view, unless an anonymiser has removed the orientation."""
+        return self.view if self.view.normal else None
+
     def hounsfield(self) -> Array:
         stored = self.pixels.stored(self.index)
         values = stored.astype(np.float32)
@@ -91,7 +81,7 @@ class Frame:
         values += np.float32(self.intercept)
         if self.padding:
             values[(stored >= self.padding[0]) & (stored <= self.padding[1])] = BLACK
-        return self.plane.standard(values) if self.plane else values
+        return self.view.standard(values)
 
 
 def frames_of(header: Header, unpacker: Unpacker) -> list[Frame]:
@@ -99,38 +89,40 @@ def frames_of(header: Header, unpacker: Unpacker) -> list[Frame]:
     dataset = header.dataset
     _require_ct(header)
     _require_plain_slices(dataset)
-    pixels = header.pixels(unpacker)
+    pixels = pixels_of(header, unpacker)
     shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
     frames, refusal = [], Refusal(Reason.DAMAGED)
-    for index in range(pixels.options["number_of_frames"]):
+    for index in range(pixels.frames):
         try:
             frames.append(_frame(pixels, index, dataset, [per_frame[index], shared] if per_frame else [shared]))
         except Refusal as error:
             refusal = error
     if not frames:
         raise refusal
+    unpacker.allow_slice(max((frame.view.square for frame in frames), key=math.prod))
     return frames
 
 
 def _require_ct(header: Header) -> None:
     dataset = header.dataset
-    modality, sop_class = str(dataset.get("Modality", "")), dataset.get("SOPClassUID")
+    modality, sop_class = written(dataset, "Modality"), written(dataset, "SOPClassUID")
     if header.pixel_span is None and (not modality or sop_class in CT_CLASSES):
         raise Refusal(Reason.DAMAGED)
     ct = modality == "CT" or (not modality and sop_class in CT_CLASSES)
     if ct and sop_class not in CT_CLASSES:
         # Converters write real slices as secondary captures; a dose page has no axial plane and scale.
-        orientation = _numbers(dataset.get("ImageOrientationPatient"), 6)
-        ct = orientation is not None and "RescaleIntercept" in dataset and _is_axial(orientation)
-        ct = ct and not any(word in str(dataset.get("ImageType")) for word in ("SCREEN", "DOSE"))
-    if not ct or dataset.get("SamplesPerPixel", 1) != 1 or dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
+        orientation = numbers(dataset, "ImageOrientationPatient", 6)
+        ct = orientation is not None and "RescaleIntercept" in dataset and is_axial(orientation)
+        ct = ct and not any(word in written(dataset, "ImageType") for word in ("SCREEN", "DOSE"))
+    colour = re.match("RGB|YBR|PALETTE", written(dataset, "PhotometricInterpretation"))
+    if not ct or colour or (dataset.get("SamplesPerPixel") or 1) != 1:
         what = f"This is {NOT_CT[modality]}, not a CT image. Send the axial series of a chest CT."
         raise Refusal(Reason.NOT_CT, what if modality in NOT_CT else "")
 
 
 def _require_plain_slices(dataset: Dataset) -> None:
-    terms = set(re.findall(r"\w+", f"{dataset.get('ImageType')} {dataset.get('VolumeBasedCalculationTechnique')}"))
+    terms = set(re.findall(r"\w+", f"{written(dataset, 'ImageType')} {written(dataset, TECHNIQUE)}"))
     if "LOCALIZER" in terms:
         raise Refusal(Reason.NOT_AXIAL, "This is a localizer. Send the axial series of the chest.")
     if terms & PROJECTIONS:
@@ -140,79 +132,43 @@ def _require_plain_slices(dataset: Dataset) -> None:
 
 
 def _frame(pixels: Pixels, index: int, dataset: Dataset, groups: list[Dataset]) -> Frame:
-    def value(macro: str, keyword: str) -> Any:
-        holder = next((group[macro][0] for group in groups if group.get(macro)), dataset)
-        return holder.get(keyword)
+    def holder(macro: str) -> Dataset:
+        return next((group[macro][0] for group in groups if group and group.get(macro)), dataset)
 
-    orientation = _numbers(value("PlaneOrientationSequence", "ImageOrientationPatient"), 6)
-    plane = _plane(orientation) if orientation and any(orientation) else None
-    slope, intercept, scale = (
-        value("PixelValueTransformationSequence", f"Rescale{part}") for part in ("Slope", "Intercept", "Type")
-    )
-    rescale = _numbers([1 if slope is None else slope, intercept], 2)
-    if rescale is None or rescale[0] == 0 or scale in OTHER_SCALES:
-        raise Refusal(Reason.NO_HOUNSFIELD)
-    spacing = _numbers(value("PixelMeasuresSequence", "PixelSpacing"), 2)
+    orientation = numbers(holder("PlaneOrientationSequence"), "ImageOrientationPatient", 6)
+    view = View.of(pixels.shape, numbers(holder("PixelMeasuresSequence"), "PixelSpacing", 2), orientation)
+    slope, intercept, vouched = _rescale(holder("PixelValueTransformationSequence"))
     acquisition, instance = (number(dataset, keyword) or 0 for keyword in ("AcquisitionNumber", "InstanceNumber"))
     return Frame(
         pixels,
         index,
-        plane,
-        corner=_numbers(value("PlanePositionSequence", "ImagePositionPatient"), 3),
-        pixel_area=spacing[0] * spacing[1] if spacing and min(spacing) > 0 else None,
-        slope=rescale[0],
-        intercept=rescale[1],
-        padding=_padding(dataset, *rescale),
-        order=(acquisition, instance, index, str(dataset.get("SOPInstanceUID", ""))),
+        view,
+        numbers(holder("PlanePositionSequence"), "ImagePositionPatient", 3),
+        slope,
+        intercept,
+        vouched,
+        padding=_padding(dataset, pixels, slope, intercept),
+        order=(acquisition, instance, index, written(dataset, "SOPInstanceUID")),
     )
 
 
-def number(dataset: Dataset, keyword: str) -> float | None:
-    """Numbers that only label or order an image are often malformed, which is no reason to lose it."""
-    try:
-        values = _numbers([dataset.get(keyword)], 1)
-    except (ValueError, TypeError, OverflowError):
-        return None
-    return values[0] if values else None
+def _rescale(holder: Dataset) -> tuple[float, float, bool]:
+    """The slope, the intercept, and whether they can be taken on trust."""
+    slope, intercept = number(holder, "RescaleSlope"), number(holder, "RescaleIntercept")
+    scale = written(holder, "RescaleType").upper()
+    if slope == 0 or OTHER_SCALES.fullmatch(scale):
+        raise Refusal(Reason.NO_HOUNSFIELD)
+    legible = intercept is not None and (slope is not None or not written(holder, "RescaleSlope"))
+    return slope or 1, intercept or 0, legible and bool(HOUNSFIELD.fullmatch(scale))
 
 
-def _numbers(values: Any, count: int) -> tuple[float, ...] | None:
-    try:
-        numbers = tuple(float(value) for value in values)
-    except (TypeError, ValueError):
-        return None
-    return numbers if len(numbers) == count and all(abs(value) < 1e12 for value in numbers) else None
-
-
-def _normal(orientation: tuple[float, ...]) -> tuple[float, ...]:
-    ax, ay, az, bx, by, bz = orientation
-    return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
-
-
-def _is_axial(orientation: tuple[float, ...]) -> bool:
-    return bool(abs(_normal(orientation)[2]) >= STEEPEST_TILT)
-
-
-def _plane(orientation: tuple[float, ...]) -> Plane:
-    normal = _normal(orientation)
-    if not _is_axial(orientation):
-        view = "sagittal" if abs(normal[0]) > abs(normal[1]) else "coronal"
-        raise Refusal(Reason.NOT_AXIAL, f"This is a {view} view, not an axial one. Send the axial series.")
-    across, down = orientation[:3], orientation[3:]
-    transposed = abs(across[1]) > abs(across[0])
-    if transposed:
-        across, down = down, across
-    headward = tuple(part if normal[2] > 0 else -part for part in normal)
-    return Plane(transposed, 1 if down[1] > 0 else -1, 1 if across[0] > 0 else -1, headward)
-
-
-def _padding(dataset: Dataset, slope: float, intercept: float) -> tuple[int, int] | None:
+def _padding(dataset: Dataset, pixels: Pixels, slope: float, intercept: float) -> tuple[int, int] | None:
     """The stored values that are padding yet would show white. Dark padding is left: real air shares its values."""
-    bits, signed = dataset.BitsStored, dataset.PixelRepresentation == 1
-    written = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    bits, signed = pixels.bits, pixels.dtype.kind == "i"
+    declared = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     # Scanners mix up US and SS here, so only the bits are trusted.
     half = 2 ** (bits - 1) if signed else 0
-    ends = [(value + half) % 2**bits - half for value in written if isinstance(value, int)]
+    ends = [(value + half) % 2**bits - half for value in declared if isinstance(value, int)]
     if ends and min(end * slope + intercept for end in ends) > BLACK + WIDTH:
         return min(ends), max(ends)
     # Undeclared: a small negative number in unsigned pixels would be denser than any metal.

@@ -1,94 +1,78 @@
-"""Stack one study's frames into series, and rank the series for reading."""
+"""Lay a stack's frames out as a volume, and rank a study's series for reading."""
 
-import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-from pydicom import Dataset
-
-from groundglass.imaging.dicom.frames import Frame, number
+from groundglass.arrays import Array
+from groundglass.errors import Reason, Refusal
+from groundglass.imaging.dicom.frames import Frame
+from groundglass.imaging.dicom.images import Image, Label
+from groundglass.imaging.geometry import Grid, Vector
 from groundglass.imaging.studies import Series, Skipped
 from groundglass.imaging.volume import Slice, Volume
 
 SAME_PLACE_MM = 0.01
-PROJECTION = re.compile(r"(?<![A-Z])(MIP|MINIP|VRT)(?![A-Z])")
-CHEST = re.compile(r"CHEST|THORA|TORAX|LUNG|PULM|POUMON|HRCT")
-ELSEWHERE = re.compile(r"ABD|PELV|HEAD|BRAIN|NECK|SPINE|CARDI|HEART|CORONARY")
 
 
-@dataclass(frozen=True)
-class Label:
-    """What a header says about its series."""
+def series_of(label: Label, frames: list[Frame], damaged: list[Image]) -> Series:
+    """Of the frames at one place, the first acquired is kept. A damaged image that says where it lies is a slice too,
+    which refuses to be decoded; one that does not is counted as unread."""
+    frames = sorted(frames, key=lambda frame: frame.order)
+    normals = Counter(frame.view.normal for frame in frames if frame.view.normal and frame.corner)
+    normal = normals.most_common(1)[0][0] if normals else None
+    # Some anonymisers give every image the same position; those are not copies of one slice.
+    if len({_along(normal, frame.corner) for frame in frames}) == 1 and len({frame.order[1:3] for frame in frames}) > 1:
+        normal = None
+    kept: dict[object, tuple[Slice, Vector | None]] = {}
+    skipped, unread = [], 0
+    for frame in frames:
+        file, position = frame.pixels.file, _along(normal, frame.corner)
+        place = (frame.order, frame.instance or file.path) if position is None else round(position / SAME_PLACE_MM)
+        if place in kept:
+            skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))
+        else:
+            kept[place] = Slice(file.name, position, frame.hounsfield, frame.view.pixel_area, frame), frame.corner
+    for image in damaged:
+        refusal, position = image.refusal or Refusal(Reason.DAMAGED), _along(normal, image.corner)
+        if position is None or (place := round(position / SAME_PLACE_MM)) in kept:
+            skipped.append(Skipped.refused(image.file.name, refusal))
+            unread += position is None
+        else:
+            kept[place] = Slice(image.file.name, position, partial(_refuse, refusal)), image.corner
+    slices, corners = zip(*sorted(kept.values(), key=lambda pair: -(pair[0].position or 0)), strict=True)
+    view = frames[0].view
+    grid = Grid.through(corners, view) if normal and view.spacing else Grid.unplaced(len(slices), view)
+    volume = Volume(slices, all(frame.view.normal for frame in frames), grid)
+    return Series(volume, label.uid, label.number, label.description, tuple(dict.fromkeys(skipped)), unread)
 
-    uid: str
-    number: int | None
-    description: str
-    projection: bool
-    region: int
-    """1 if the header says chest, -1 if it says somewhere else."""
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> "Label":
-        description, series_number = str(dataset.get("SeriesDescription") or ""), number(dataset, "SeriesNumber")
-        texts = (description.upper(), str(dataset.get("BodyPartExamined", "")).upper())
-        regions = [1 if CHEST.search(text) else -1 if ELSEWHERE.search(text) else 0 for text in texts]
-        return cls(
-            str(dataset.get("SeriesInstanceUID") or ""),
-            None if series_number is None else int(series_number),
-            description,
-            projection=bool(PROJECTION.search(texts[0])),
-            region=regions[0] or regions[1],
-        )
-
-
-def rank_series(frames: list[tuple[Label, Frame]]) -> tuple[Series, ...]:
+def ranked(labelled: list[tuple[Label, Series]]) -> tuple[Series, ...]:
     """Best first: slices before projections, the chest before other parts, long before short, thin before thick."""
-    stacks = defaultdict(list)
-    for label, frame in sorted(frames, key=lambda pair: pair[1].order):
-        shape = sorted((frame.pixels.options["rows"], frame.pixels.options["columns"]))
-        stacks[label.uid, label.number, *shape, bool(frame.plane and frame.corner)].append((label, frame))
-    labelled = [(stack[0][0], _stack(stack[0][0], [frame for _, frame in stack])) for stack in stacks.values()]
+    whole = {id(series): [item for item in series.volume.slices if item.frame] for _, series in labelled}
+    most = max(map(len, whole.values()), default=0)
+
+    def length(series: Series) -> float:
+        return (whole[id(series)][0].position or 0) - (whole[id(series)][-1].position or 0)
 
     def tier(label: Label, series: Series) -> tuple[bool, bool, bool]:
         # A few key images must not beat the scan that they were taken from, whatever they are called.
-        return label.projection, len(series.volume.slices) < min(10, most), label.region < 0
+        return label.projection, len(whole[id(series)]) < min(10, most), label.region < 0
 
-    most = max((len(series.volume.slices) for _, series in labelled), default=0)
     longest: dict[tuple[bool, ...], float] = defaultdict(float)
     for label, series in labelled:
-        longest[tier(label, series)] = max(longest[tier(label, series)], _length(series))
+        longest[tier(label, series)] = max(longest[tier(label, series)], length(series))
 
     def rank(pair: tuple[Label, Series]) -> tuple[object, ...]:
         label, series = pair
-        short = _length(series) < min(200, 0.85 * longest[tier(*pair)])
-        return tier(*pair), short, -label.region, -len(series.volume.slices), label.number or 0, label.uid
+        short = length(series) < min(200, 0.85 * longest[tier(*pair)])
+        return tier(*pair), short, -label.region, -len(whole[id(series)]), label.number or 0, label.uid
 
     return tuple(series for _, series in sorted(labelled, key=rank))
 
 
-def _stack(label: Label, frames: list[Frame]) -> Series:
-    """`frames` come in acquisition order, and the first at each place is kept."""
-    normals = Counter(frame.plane.normal for frame in frames if frame.plane and frame.corner)
-    normal = normals.most_common(1)[0][0] if normals else None
-    positions = [float(np.dot(normal, frame.corner)) if normal and frame.corner else None for frame in frames]
-    # Some anonymisers give every image the same position; those are not copies of one slice.
-    if len(set(positions)) == 1 and len({frame.order[1:3] for frame in frames}) > 1:
-        positions = [None] * len(frames)
-    kept: dict[object, Slice] = {}
-    skipped = []
-    for frame, position in zip(frames, positions, strict=True):
-        file = frame.pixels.file
-        unplaced = (frame.order, frame.instance or file.path)
-        place = unplaced if position is None else round(position / SAME_PLACE_MM)
-        if place in kept:
-            skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))
-        else:
-            kept[place] = Slice(file.name, position, frame.hounsfield, frame.pixel_area, frame)
-    slices = tuple(sorted(kept.values(), key=lambda item: -(item.position or 0)))
-    oriented = all(frame.plane for frame in frames)
-    return Series(Volume(slices, oriented), label.uid, label.number, label.description, tuple(dict.fromkeys(skipped)))
+def _along(normal: Vector | None, corner: Vector | None) -> float | None:
+    return normal[0] * corner[0] + normal[1] * corner[1] + normal[2] * corner[2] if normal and corner else None
 
 
-def _length(series: Series) -> float:
-    return (series.volume.slices[0].position or 0) - (series.volume.slices[-1].position or 0)
+def _refuse(refusal: Refusal) -> Array:
+    raise refusal.bare()
