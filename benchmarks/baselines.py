@@ -10,7 +10,7 @@ from groundglass.imaging.dicom import codecs
 from groundglass.imaging.files import Spool, files_at
 from groundglass.models.manifest import Manifest, Member
 from groundglass.reading.reader import Choices, Reader
-from training import export
+from training.engine import export
 from training.networks import assembly, heads, table
 from training.networks.backbones import load_backbone
 

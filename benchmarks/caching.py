@@ -15,12 +15,12 @@ import numpy as np
 
 from benchmarks.timing import seconds
 from groundglass.settings import Settings
+from training.data.splits import SCHEMES, Scheme, make_splits
+from training.data.survey import survey
 from training.networks import table
 from training.networks.backbones import load_backbone
-from training.options import Options
-from training.run import Run
-from training.splits import SCHEMES, Scheme, make_splits
-from training.survey import survey
+from training.recipes.papers.options import Options
+from training.recipes.papers.run import Run
 
 BACKBONES = "DenseNet201,VGG16,ResNet50"
 SAMPLE = 64

@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 from groundglass.models.manifest import Manifest, Member
-from training import export
+from training.engine import export
 
 
 def brightness_network(slopes, offsets):

@@ -30,5 +30,5 @@ def test_an_install_reads_and_serves(origin, reader, tmp_path, monkeypatch):
     with serving([site / "bin/groundglass", "serve", "--port", "{port}"], tmp_path / "log", cwd=tmp_path) as (url, _):
         for path in ("", "models", "static/groundglass.css", "bootstrap/static/css/bootstrap.min.css"):
             assert requests.get(f"{url}/{path}", timeout=60).ok
-    assert (site / "training/reports/templates/report.html").exists()
+    assert (site / "training/evaluation/templates/report.html").exists()
     assert "non-commercial" in next(site.glob("*.dist-info/METADATA")).read_text().partition("\n\n")[0]

@@ -10,7 +10,7 @@ from groundglass.cli import FOLDER, Commands
 from groundglass.models.store import DEFAULT
 from groundglass.settings import read_settings
 from training.networks import table
-from training.options import Options
+from training.recipes.papers.options import Options
 
 EXISTING = click.Path(exists=True, path_type=Path)
 COUNT, RATE = click.IntRange(1), click.FloatRange(0, min_open=True)
@@ -19,8 +19,10 @@ PROBLEMS_SHOWN = 30
 data_argument = click.argument("data", nargs=-1, required=True, type=EXISTING)
 out_option = click.option("--out", type=FOLDER, help="Where the report goes.  [default: runs/COMMAND]")
 seed_option = click.option("--seed", default=0, type=click.IntRange(0, 2**31))
+labels_option = click.option("--labels", default="", help="What the labels mean, as in 1=covid,0=non-covid.")
 SHARED = [
     data_argument,
+    labels_option,
     out_option,
     seed_option,
     click.option(
@@ -68,8 +70,9 @@ def options(repeats: int, learning_rate: float | None, views: int | None, *more:
 def main() -> None:
     """Train and evaluate models for Groundglass.
 
-    DATA is a folder with an index.csv, a folder of class folders, or a folder of such sets. A killed
-    run goes on where it stopped when the same command is given again.
+    DATA is a folder with an index.csv or a patient,label table, a folder of class folders, or a folder of
+    such sets, with slices or whole studies. A killed run goes on where it stopped when the same command is
+    given again.
     """
 
 
@@ -126,16 +129,23 @@ def consensus(**chosen: Any) -> None:
 
 @main.command()
 @data_argument
+@labels_option
 @out_option
 @click.option("--model", default=DEFAULT)
-@click.option("--split", type=click.Choice(["train", "val", "test"]), help="Score only these rows of an index.")
-def evaluate(data: tuple[Path, ...], out: Path | None, model: str, split: str | None) -> None:
-    """Score a stored model on labelled data, as the app would read it."""
-    from training import evaluation
+@click.option(
+    "--split",
+    type=click.Choice(["train", "val", "test"]),
+    help="Score only this split. Patients with none are dealt one.",
+)
+def evaluate(data: tuple[Path, ...], out: Path | None, model: str, split: str | None, labels: str) -> None:
+    """Score a stored model on labelled data, as the app would read it. Writes a report and predictions.csv."""
+    from training.evaluation.evaluate import evaluate, write_predictions
 
-    figures = evaluation.evaluate(data, model, split, read_settings())
+    out = out or Path("runs/evaluate")
+    figures, predictions = evaluate(data, model, split, labels, read_settings())
     _list(figures["problems"])
-    _report(figures, out or Path("runs/evaluate"))
+    _report(figures, out)
+    click.echo(f"Predictions: {write_predictions(predictions, out)}")
 
 
 @main.command()
@@ -146,8 +156,8 @@ def evaluate(data: tuple[Path, ...], out: Path | None, model: str, split: str | 
 @click.option("--scale", default=1.0, type=RATE, help="Multiplies every stage's number of steps.")
 @click.option("--score/--no-score", default=True, help="Once the model is frozen, score the test splits for its card.")
 def default(data: Path, out: Path | None, store: Path | None, **chosen: Any) -> None:
-    """Rebuild the lung finder and the default model from the public sets in DATA."""
-    from training.default.build import build
+    """Rebuild the lung finder and the default model from the public sets in DATA/slices and DATA/studies."""
+    from training.recipes.default.build import build
 
     settings = read_settings()
     build(data, out or Path("runs/default"), store or settings.model_store, settings, **chosen)
@@ -157,15 +167,16 @@ def default(data: Path, out: Path | None, store: Path | None, **chosen: Any) -> 
 @click.argument("data", type=EXISTING)
 @out_option
 @seed_option
+@labels_option
 @click.option("--name", default="local", help="Of the exported model.")
 @click.option("--fine-tune", is_flag=True, help="Also train the network. Without it, only its calibration changes.")
 @click.option("--epochs", default=20, type=COUNT, help="Of fine-tuning.")
 def adapt(data: Path, out: Path | None, **chosen: Any) -> None:
     """Fit the default model to a site's own cases, and compare the two on its held-out patients.
 
-    DATA is what `groundglass export-cases` wrote, or any set with patients and splits.
+    DATA is what `groundglass export-cases` wrote, or any set of slices or studies with patients.
     """
-    from training.default.adapting import adapt
+    from training.recipes.adapt import adapt
 
     out = out or Path("runs/adapt")
     figures = adapt(data, out, read_settings(), **chosen)
@@ -174,8 +185,8 @@ def adapt(data: Path, out: Path | None, **chosen: Any) -> None:
 
 
 def _train(command: str, method: str, paper: bool, out: Path | None, work: Path | None, **chosen: Any) -> None:
-    from training.splits import SCHEMES, Scheme, make_splits
-    from training.survey import survey
+    from training.data.splits import SCHEMES, Scheme, make_splits
+    from training.data.survey import survey
 
     if paper:
         chosen["backbones"] = chosen["backbones"] or table.TRIOS.get(method)
@@ -185,18 +196,20 @@ def _train(command: str, method: str, paper: bool, out: Path | None, work: Path 
     table.named(run_options.backbones or "")
     if run_options.weights not in table.SOURCES and not Path(run_options.weights).is_dir():
         raise click.BadParameter(f"give a folder, or one of {', '.join(table.SOURCES)}.", param_hint="--weights")
-    settings, corpus = read_settings(), survey(run_options.data, run_options.unseen, run_options.positive)
+    settings, corpus = (
+        read_settings(),
+        survey(run_options.data, run_options.unseen, run_options.positive, run_options.labels),
+    )
     _list(corpus.problems)
     scheme = Scheme(*SCHEMES[method], run_options.repeats, folds=method == "dvx", balance=run_options.balance)
     splits = make_splits(corpus, scheme, run_options.seed)
 
-    from training.experiment import carry_out
-    from training.run import Run
+    from training.recipes.papers.experiment import carry_out
+    from training.recipes.papers.run import Run
 
-    run = Run(run_options, settings, corpus, splits)
-    _report(carry_out(run), out)
-    for folder in run.exported.values():
-        click.echo(f"Exported {folder}")
+    _report(figures := carry_out(Run(run_options, settings, corpus, splits)), out)
+    for name in filter(None, (model["exported_as"] for model in figures["models"].values())):
+        click.echo(f"Exported {settings.model_store / name}")
 
 
 def _list(problems: Sequence[str]) -> None:
@@ -207,7 +220,7 @@ def _list(problems: Sequence[str]) -> None:
 
 
 def _report(figures: dict[str, Any], out: Path) -> None:
-    from training.reports.rendering import interval, write_report
+    from training.evaluation.rendering import interval, write_report
 
     path = write_report(figures, out)
     for protocol in figures["protocols"]:

@@ -20,6 +20,8 @@ class Scores:
     """Images × classes."""
     members: Array
     """Images × members × classes."""
+    logits: Array | None
+    """Of the positive class, before calibration, which flattens all plain cases to one probability."""
     masks: Array | None
     """Images × rows × columns × probabilities of lung, of opacity and perhaps of typical opacity."""
     activation: Array | None
@@ -47,7 +49,7 @@ class Classifier:
         joined, members = (
             outputs[name] / outputs[name].sum(-1, keepdims=True) for name in ("probabilities", "members")
         )
-        return Scores(joined, members, outputs.get("outlines"), outputs.get("activation"))
+        return Scores(joined, members, outputs.get("logits"), outputs.get("outlines"), outputs.get("activation"))
 
     def _try_out(self) -> None:
         """Warms the runtime, and finds a wrong manifest before a patient's scan does."""

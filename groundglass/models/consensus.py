@@ -22,3 +22,9 @@ def reaching(shares: Array, chosen: int, threshold: float, positive: int) -> Arr
     """Rule 2: the chosen class wins if it reaches the threshold; otherwise rule 1 decides among the others."""
     others = np.where(np.arange(shares.shape[-1]) == chosen, -1, shares)
     return np.where(shares[..., chosen] >= threshold - ROUNDING, chosen, heaviest(others, positive))
+
+
+def log_odds(probabilities: Array, positive: int) -> Array:
+    """The other classes are summed, since 1 − p has lost its precision when p is near 1."""
+    own, others = probabilities[..., positive], np.delete(probabilities, positive, axis=-1).sum(axis=-1)
+    return np.asarray(np.log(np.maximum(own, 1e-9) / np.maximum(others, 1e-9)))

@@ -45,7 +45,7 @@ class Masks:
     def percent(self) -> float:
         """Of the lung that is opaque."""
         cells = self.cells
-        return percent(np.count_nonzero(cells[OPACITY]), np.count_nonzero(cells[LUNG]))
+        return percent(int(np.count_nonzero(cells[OPACITY])), int(np.count_nonzero(cells[LUNG])))
 
     def drawn(self) -> Array:
         """(lung, opacity) × rows × columns over the whole slice, as 0 and 1."""
@@ -54,10 +54,9 @@ class Masks:
             self.box.cut(layer)[:] = resize(255 * mask, self.box.width, self.box.height) > 127
         return layers
 
-    def on_grid(self, side: int) -> Array:
-        """Layers × side × side over the whole slice, so that slabs with different crops can be stacked."""
-        flags = cv2.INTER_NEAREST
-        return np.stack([cv2.warpAffine(mask, self._onto(side), (side, side), flags=flags) for mask in self.cells])
+    def on_grid(self, side: int, layer: int) -> Array:
+        """One layer as side × side over the whole slice, so that slabs with different crops can be stacked."""
+        return cv2.warpAffine(self.cells[layer], self._onto(side), (side, side), flags=cv2.INTER_NEAREST)
 
     def within(self, kept: Array) -> "Masks":
         """Only what lies where `kept`, a square grid over the whole slice, is 1."""

@@ -12,12 +12,15 @@ from groundglass.arrays import Array, Grey
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.crop import Box, box_for, prepare
 from groundglass.imaging.volume import Slice, Volume
+from groundglass.models import consensus
 from groundglass.models.classifier import Classifier
 from groundglass.pools import in_order
-from groundglass.reading import slabs, upright
+from groundglass.reading import cleaning, slabs, upright
 from groundglass.reading.lungs import LungFinder, Lungs
-from groundglass.reading.masks import Masks
+from groundglass.reading.masks import LUNG, Masks
 
+TRACE = 0.001
+"""A slab with this share of lung is scored, though it could not be read alone: the tip of an apex or a base."""
 Watch = Callable[[int, int, Grey], None]
 """Told each slice as it is read: its index, the length of its series, and its picture. Raising stops the reading."""
 
@@ -29,6 +32,8 @@ class Score:
     probabilities: Array
     members: Array
     """Members × classes."""
+    logit: float
+    """The positive class's, before calibration where the network gives it."""
     masks: Masks
     activation: Array | None
 
@@ -90,7 +95,7 @@ class Scorer:
                         watch(next(shown), len(volume.slices), picture)
         if not any(result.chest for result in results):
             raise refused[0][1] if len(refused) >= len(results) else Refusal(Reason.NO_LUNG)
-        return Scan(self._with_dense_slabs(_trimmed(results)), volume.oriented, refused, turns)
+        return Scan(self._with_dense_slabs(_cleaned(_trimmed(results))), volume.oriented, refused, turns)
 
     def _has_lung(self, item: Slice) -> bool:
         grey = slabs.load([item]).grey
@@ -105,7 +110,7 @@ class Scorer:
         found = dict(zip(greys, self.finder.find(list(greys.values())), strict=True))
         faults = {i: lungs.objection(greys[i], oriented) for i, lungs in found.items()}
         usable = {i: lungs for i, lungs in found.items() if faults[i] in (None, Reason.NO_LUNG)}
-        wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in usable.items() if lungs.present}
+        wanted = {i: (greys[i], lungs, lungs.crop) for i, lungs in usable.items() if lungs.share > TRACE}
         scores = dict(zip(wanted, self._score(list(wanted.values())), strict=True))
 
         def outcome(i: int) -> SlabResult | Refusal:
@@ -122,12 +127,13 @@ class Scorer:
         boxes = [box_for(manifest.crop, grey, crop) for grey, _, crop in inputs]
         images = [prepare(grey, box, manifest.size) for (grey, _, _), box in zip(inputs, boxes, strict=True)]
         scores = self.classifier.score(np.stack(images))
-        scored = []
+        calibrated = consensus.log_odds(scores.probabilities, manifest.positive_index)
+        logits, scored = calibrated if scores.logits is None else scores.logits.ravel(), []
         for i, ((grey, lungs, _), box) in enumerate(zip(inputs, boxes, strict=True)):
             maps, cover = (lungs.masks, lungs.frame) if scores.masks is None else (scores.masks[i], box)
             activation = None if scores.activation is None else scores.activation[i]
             masks = Masks.from_maps(maps, cover, grey.shape)
-            scored.append(Score(box, scores.probabilities[i], scores.members[i], masks, activation))
+            scored.append(Score(box, scores.probabilities[i], scores.members[i], float(logits[i]), masks, activation))
         return scored
 
     def _with_dense_slabs(self, results: list[SlabResult]) -> list[SlabResult]:
@@ -150,3 +156,18 @@ def _trimmed(results: list[SlabResult]) -> list[SlabResult]:
     while bottom + 1 < len(results) and results[bottom + 1].score:
         bottom += 1
     return [result if top <= i <= bottom else replace(result, score=None) for i, result in enumerate(results)]
+
+
+def _cleaned(results: list[SlabResult]) -> list[SlabResult]:
+    """Without what is not joined to the lungs in 3D. A slab that is left with no lung loses its score."""
+    side = cleaning.SIDE
+    lungs = [r.score.masks.on_grid(side, LUNG) if r.score else np.zeros((side, side), np.uint8) for r in results]
+    if not np.any(lungs):
+        return results
+    cleaned = []
+    for result, lung, kept in zip(results, lungs, cleaning.true_lung(np.stack(lungs)), strict=True):
+        score = result.score if np.any(lung & kept) else None
+        if score and np.any(lung > kept):
+            score = replace(score, masks=score.masks.within(kept))
+        cleaned.append(replace(result, score=score))
+    return cleaned

@@ -6,9 +6,9 @@ import pytest
 
 from groundglass.reading.reader import Reader
 from groundglass.settings import Settings
-from training import publishing
 from training.networks import backbones
 from training.networks.table import BACKBONES
+from training.recipes.papers import publishing
 
 TINY = ("--weights", "random", "--size", 75, "--epochs", 1, "--repeats", 1, "--batch", 8)
 IN_TRIOS = {"MobileNet", "ResNet50V2", "DenseNet201", "DenseNet169", "VGG16", "Xception"}
@@ -39,17 +39,22 @@ def lively_weights(monkeypatch):
 
 @pytest.fixture
 def check(train, read, store, phantoms, monkeypatch):
-    published, original = [], publishing._publishing
-    monkeypatch.setattr(publishing, "_publishing", lambda *parts: published.append(parts[:2]) or original(*parts))
+    published, original = [], publishing._publish
+
+    def publish(run, *parts):
+        published.append((run, original(run, *parts)))
+        return published[-1][1]
+
+    monkeypatch.setattr(publishing, "_publish", publish)
     # Only the first split's models are exported, and test_runs.py covers the others.
-    monkeypatch.setattr("training.splits.PROTOCOLS", ("by patient",))
+    monkeypatch.setattr("training.data.splits.PROTOCOLS", ("by patient",))
 
     def run(command, *arguments):
         published.clear()
         figures, _ = train(command, phantoms, *arguments)
         assert published
         for run, outcome in published:
-            name, test = run.exported[outcome.model].name, outcome.split.test
+            name, test = outcome.exported.name, outcome.split.test
             files = {f"{i}.png": run.corpus.samples[index].path.read_bytes() for i, index in enumerate(test)}
             readings = read(files, using=Reader(Settings(), only=name), model=name)
             served = np.array([list(reading["probabilities"].values()) for reading in readings])
@@ -65,7 +70,7 @@ def check(train, read, store, phantoms, monkeypatch):
 def test_backbone(backbone, check, monkeypatch):
     # One forward pass of a few images is quicker than converting the backbone for it.
     monkeypatch.setattr(
-        "training.run.Run._compile", lambda self, network: lambda rows: network(rows.astype("f")).numpy()
+        "training.recipes.papers.run.compiled", lambda network, _: lambda rows: network(rows.astype("f")).numpy()
     )
     assert backbone in check("select", *TINY, "--backbones", backbone, "--views", 0)
 

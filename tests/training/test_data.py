@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from groundglass.imaging.window import lung_window
 from tests.phantom import chest, dataset, encoded, picture
 from tests.support import write
-from training.datasets import load_set
+from training.data.datasets import load_set
+from training.data.feeds import Feed, augmented
+from training.data.samples import Sample
+from training.data.splits import BY_IMAGE, BY_PATIENT, Scheme, make_splits
+from training.data.survey import Corpus, survey
 from training.errors import TrainingError
-from training.feeds import Feed, augmented
-from training.samples import Sample
-from training.splits import BY_IMAGE, BY_PATIENT, Scheme, make_splits
-from training.survey import Corpus, survey
 
 INDEX = (
     "file,label,patient,split,hu_slope,hu_intercept\na/1.png,covid,p1,train,11.5,-2048\nb/2.png,non-covid,p2,test,,\n"
@@ -44,7 +44,7 @@ def test_an_index_from_a_spreadsheet(text, tmp_path):
     ("content", "words"),
     [
         (INDEX.encode("utf-16"), "CSV UTF-8"),
-        (b"path,class\n", "columns file and label"),
+        (b"path,class\n", "columns file and label, or patient and label"),
         (INDEX.replace("train", "trian").encode(), "line 2: the split is 'trian'"),
         (INDEX.replace("11.5", "n/a").encode(), "line 2: hu_slope is 'n/a'"),
         (INDEX.replace("11.5", "11,5").encode(), "line 2: there are more cells"),

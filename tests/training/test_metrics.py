@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from training.operating_points import operating_points
-from training.reports.figures import ET_NET_FOLDS, mann_whitney
-from training.reports.metrics import Scored, calibration_error, measures, summarise
+from training.evaluation.metrics import Scored, calibration_error, measures, summarise
+from training.evaluation.operating_points import operating_points
+from training.recipes.papers.figures import ET_NET_FOLDS, mann_whitney
 
 
 def drawn(seed, count=80):

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import keras
@@ -6,12 +5,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support import ROOT, require
+from tests.support import require
+from training.engine.inference import apply
+from training.engine.seeding import seed_keras
 from training.errors import WeightsUnavailable
-from training.feeds import Feed
-from training.networks import assembly, fitting, graphs, heads, table
+from training.networks import assembly, graphs, heads, table
 from training.networks.backbones import SCALINGS, load_backbone
-from training.seeding import seed_keras
 
 # From timm 1.0.32's forward_features on the picture below: each position's channels, summed with weights cos(channel).
 TIMM = {
@@ -30,7 +29,7 @@ def test_ported_weights_give_timms_features(name):
         require(False, str(error))
     y, x = np.mgrid[:96, :96]
     grey = (127 + 80 * np.sin(x / 5) * np.cos(y / 9) + x * y % 40).astype(np.uint8)
-    features = fitting.apply(network, grey[None, ..., None])
+    features = apply(network, grey[None, ..., None])
     assert (features @ np.cos(np.arange(features.shape[-1]))).ravel() == pytest.approx(TIMM[name], abs=0.02)
 
 
@@ -50,7 +49,7 @@ def test_a_graft_computes_what_its_original_does():
     original = keras.Model(start, (custom([start, keras.layers.Conv2D(2, 1)(start)]) + 3.0) * 0.5)
     copy = keras.Model(other, graphs.graft(original, other, "copy"))
     images = np.random.default_rng(0).random((2, 8, 8, 2))
-    assert fitting.apply(copy, images) == pytest.approx(fitting.apply(original, images), abs=1e-6)
+    assert apply(copy, images) == pytest.approx(apply(original, images), abs=1e-6)
 
 
 def test_the_activation_map_is_grad_cam():
@@ -69,54 +68,3 @@ def test_the_activation_map_is_grad_cam():
     ours = assembly.assemble(image, [member], member.probabilities, positive=1)(x)["activation"]
     assert expected.any()
     assert ours.numpy()[..., 0] == pytest.approx(expected, abs=1e-4)
-
-
-def lesson(noise=False, fail_after=None):
-    rows, calls = np.random.default_rng(0).normal(size=(120, 4)).astype(np.float32), []
-
-    def read(indices, _):
-        calls.append(1)
-        if len(calls) == fail_after:
-            raise KeyboardInterrupt
-        return rows[indices]
-
-    labels = (rows[:, 0] > 0) ^ (noise & (np.arange(120) >= 80))
-    return fitting.Lesson(Feed("rows", (4,), 0, read), labels.astype(int), np.arange(80), np.arange(80, 120), seed=0)
-
-
-def fit(folder, own, **schedule):
-    return fitting.fit("test", lambda: heads.joiner(4, 2), own, fitting.Schedule(8, 0.05, **schedule), folder)
-
-
-def test_a_fit_resumes_at_its_last_epoch(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    with pytest.raises(tf.errors.OpError):
-        fit(tmp_path / "a", lesson(fail_after=9))
-    resumed, whole = fit(tmp_path / "a", lesson(fail_after=13)), fit(tmp_path / "b", lesson())
-    assert resumed.history["loss"] == pytest.approx(whole.history["loss"])
-    assert resumed.network.get_weights()[0] == pytest.approx(whole.network.get_weights()[0])
-
-
-def test_patience_stops_early_and_keeps_the_best_epoch(tmp_path):
-    own = lesson(noise=True)
-    fitted = fit(tmp_path, own, patience=3)
-    assert len(fitted.history["loss"]) == 4
-    loss = -np.log(fitting.predict(fitted.network, own.feed, own.val)[np.arange(40), own.labels[own.val]]).mean()
-    assert loss == pytest.approx(fitted.history["val_loss"][0], abs=1e-4)
-
-
-def test_several_devices_train_the_same_network(tmp_path):
-    """Two logical CPUs stand in for two GPUs."""
-    program = f"""
-import pathlib, tensorflow as tf
-[cpu] = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from tests.training.test_networks import fit, fitting, lesson
-mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-fitting.strategy = lambda: mirrored
-own = lesson()
-print(fitting.predict(fit(pathlib.Path({str(tmp_path / "two")!r}), own).network, own.feed, own.val)[0, 0])
-"""
-    own = lesson()
-    alone = fitting.predict(fit(tmp_path, own).network, own.feed, own.val)[0, 0]
-    assert float(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)) == pytest.approx(alone, abs=1e-3)

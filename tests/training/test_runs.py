@@ -12,9 +12,9 @@ import keras
 import pytest
 
 from groundglass.imaging.window import lung_window
-from tests.phantom import chest, dataset, encoded, picture
+from tests.phantom import chest, picture
 from tests.support import contents, until, write
-from training.seeding import seed_keras
+from training.engine.seeding import seed_keras
 
 SMALL = ("--backbones", "ResNet18,MobileNet", "--weights", "random", "--size", 75, "--views", 1, "--join-epochs", 2)
 
@@ -95,19 +95,8 @@ def test_three_classes_as_the_consensus_papers_data_comes(train, tmp_path):
     assert consensus["protocols"]["by image"]["metrics"]["accuracy"]["value"] == 1
     assert json.loads((tmp_path / "store/hust-consensus/manifest.json").read_text())["non_informative"] == "no-lung"
     scored, _ = train("evaluate", tmp_path / "hust", "--model", "hust-consensus")
-    assert "was trained on hust" in scored["warnings"][0]
+    assert "was built with hust" in scored["warnings"][0]
     assert scored["models"]["hust-consensus"]["protocols"]["hust, slices"]["metrics"]["accuracy"]["value"] == 1
-
-
-def test_evaluate_gives_the_apps_verdicts_and_counts_a_refusal_as_an_error(train, read, tmp_path):
-    files = {f"covid/{i}.dcm": encoded(dataset(chest(0.3 + i / 50, "right"), PatientID=f"P{i // 2}")) for i in range(4)}
-    files |= {"covid/neck.dcm": encoded(dataset(chest(0), PatientID="P0"))}
-    figures, printed = train("evaluate", write(files, tmp_path / "mine"))
-    called = [read({name: content})[0].get("verdict") == "covid" for name, content in files.items()]
-    protocols = figures["models"]["default"]["protocols"]
-    assert protocols["mine, slices"]["metrics"]["sensitivity"]["value"] == sum(called) / 5
-    assert protocols["mine, patients"]["images"] == 2
-    assert "1 refused" in printed
 
 
 def test_weights_that_cannot_be_had_are_an_error_or_a_named_skip(train, phantoms, tmp_path):

@@ -7,8 +7,8 @@ import numpy as np
 from keras import layers
 
 from training.errors import WeightsUnavailable
-from training.hub import timm_tensors
 from training.networks.graphs import graft
+from training.networks.hub import timm_tensors
 from training.networks.ports import from_timm
 from training.networks.resnet import timm_resnet
 from training.networks.table import SOURCES, Backbone

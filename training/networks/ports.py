@@ -4,7 +4,7 @@ import keras
 from keras import layers
 from natsort import natsorted
 
-from training.hub import Tensors, kernel, normalisation
+from training.networks.hub import Tensors, kernel, normalisation
 from training.networks.resnet import DEPTHS, timm_resnet
 
 

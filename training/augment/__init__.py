@@ -1,0 +1,1 @@
+"""Other scanners, painted lesions, and pictures that are no chest CT."""

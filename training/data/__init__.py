@@ -1,0 +1,1 @@
+"""Indexes, studies, splits and caches."""

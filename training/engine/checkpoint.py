@@ -1,0 +1,69 @@
+"""Keep a fit's state on disk, so that a killed run loses at most half a minute or an epoch."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from groundglass.arrays import Array
+
+SECONDS_BETWEEN_CHECKPOINTS = 30
+History = dict[str, list[float]]
+
+
+class Checkpoint(keras.callbacks.Callback):
+    """Saves the state, the best epoch and the plateau rules, which Keras's own callbacks forget in a restart."""
+
+    def __init__(self, network: keras.Model, patience: int | None, path: Path) -> None:
+        super().__init__()
+        self.network, self.patience, self.path = network, patience, path
+        self.history: History = {}
+        self.best: list[Array] = []
+        self.finished, self.saved_at = False, time.monotonic()
+        if path.exists():
+            with np.load(path) as saved:
+                self.finished, self.history = json.loads(str(saved["state"]))
+                arrays = [saved[f"arr_{i}"] for i in range(len(saved) - 1)]
+            for variable, value in zip(self._variables(), arrays, strict=False):
+                variable.assign(value)
+            self.best = arrays[len(self._variables()) :]
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.history.get("loss", []))
+
+    def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
+        self.began = time.monotonic()
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float] | None = None) -> None:
+        for name, value in {**(logs or {}), "seconds": time.monotonic() - self.began}.items():
+            self.history.setdefault(name, []).append(float(value))
+        if patience := self.patience:
+            stale = epoch - int(np.nan_to_num(self.history["val_loss"], nan=np.inf).argmin())
+            if stale == 0:
+                self.best = self.network.get_weights()
+            elif stale == patience // 2:
+                self.network.optimizer.learning_rate = self.network.optimizer.learning_rate * 0.2
+            self.network.stop_training = stale >= patience
+        if time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+            self._save()
+
+    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
+        if self.best:
+            self.network.set_weights(self.best)
+        self.finished, self.best = True, []
+        self._save()
+
+    def _variables(self) -> list[Any]:
+        return [*self.network.weights, *([] if self.finished else self.network.optimizer.variables)]
+
+    def _save(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_suffix(".partial.npz")
+        arrays = [*(variable.numpy() for variable in self._variables()), *self.best]
+        np.savez(partial, *arrays, state=json.dumps([self.finished, self.history]))
+        partial.replace(self.path)
+        self.saved_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""Prediction, metrics, calibration and reports."""

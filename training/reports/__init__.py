@@ -1,1 +1,0 @@
-"""Figures with their intervals, and the reports and cards that show them."""
