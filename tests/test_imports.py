@@ -11,9 +11,9 @@ from tests.support import ROOT
 LAYERS = [
     ("groundglass.imaging", "groundglass.models"),
     ("groundglass.reading",),
-    ("groundglass.records", "groundglass.cohort", "groundglass.api"),
+    ("groundglass.records", "groundglass.api"),
     ("groundglass.pacs",),
-    ("groundglass.web",),
+    ("groundglass.web", "groundglass.cohort"),
     ("groundglass.commands",),
     ("groundglass.cli",),
     ("training.data",),

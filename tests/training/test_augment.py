@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_a_faded_opacity_is_darker_and_nothing_else_changes(rng):
 
 @pytest.mark.parametrize(
     "sampler",
-    [finder.teacher_sampler, lambda examples: classifier.classifier_sampler(examples, classifier.SHARES, 128)],
+    [finder.teacher_sampler, partial(classifier.classifier_sampler, shares=classifier.SHARES, size=128)],
 )
 def test_masks_follow_the_image_through_every_augmentation(sampler):
     rng, draw = np.random.default_rng(0), sampler(EXAMPLES)

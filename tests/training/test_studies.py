@@ -81,7 +81,7 @@ def test_the_papers_methods_get_a_studys_slices_from_apex_to_base(tmp_path):
 
 def test_a_missing_split_is_made_by_patient(tmp_path):
     rows = "".join(f"{i}.dcm,{'covid' if i // 2 % 2 else 'non-covid'},p{i // 2}\n" for i in range(40))
-    files = {f"{i}.dcm": encoded(dataset(chest(0.5), i)) for i in range(40)}
+    files = {f"{i}.dcm": encoded(dataset(chest(0.3 + i / 100))) for i in range(40)}
     found, _ = read_sets([write(files | {"index.csv": f"file,label,patient\n{rows}".encode()}, tmp_path)])
     dealt = {(sample.patient, sample.split) for sample in with_splits(list(found))}
     assert len(dealt) == 20
