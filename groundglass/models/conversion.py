@@ -21,11 +21,7 @@ def to_openvino(network: Any) -> Any:
 
 
 def convert(source: Path, target: Path) -> None:
-    partial = target.with_suffix(".partial.xml")
-    openvino.save_model(to_openvino(hdf5.open_network(source)), partial, compress_to_fp16=False)
-    # The .xml comes last: whoever finds it finds whole weights.
-    for suffix in (".bin", ".xml"):
-        partial.with_suffix(suffix).replace(target.with_suffix(suffix))
+    openvino.save_model(to_openvino(hdf5.open_network(source)), target, compress_to_fp16=False)
 
 
 if __name__ == "__main__":

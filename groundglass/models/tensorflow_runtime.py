@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from groundglass.arrays import Array
 from groundglass.models import hdf5
-from groundglass.models.runtime import Network
+from groundglass.models.gpus import OLDEST
+from groundglass.models.network import Network
 
 AMPERE = (8, 0)
 """The first compute capability with bfloat16."""
@@ -17,9 +18,18 @@ class TensorFlowRuntime:
     batch = 16
 
     def __init__(self, allow_bfloat16: bool) -> None:
-        gpus = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
-        self.device = "gpu" if gpus else "cpu"
-        self.has_bfloat16 = allow_bfloat16 and bool(gpus) and gpus[0].get("compute_capability", (0, 0)) >= AMPERE
+        """Without `allow_bfloat16`, TensorFloat-32 is turned off too, for the whole process: it is no float32."""
+        gpus = {
+            gpu: tf.config.experimental.get_device_details(gpu).get("compute_capability", OLDEST)
+            for gpu in tf.config.list_physical_devices("GPU")
+        }
+        usable = [gpu for gpu, capability in gpus.items() if capability >= OLDEST]
+        if len(usable) < len(gpus):
+            tf.config.set_visible_devices(usable, "GPU")
+        if not allow_bfloat16:
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+        self.device = "gpu" if usable else "cpu"
+        self.has_bfloat16 = allow_bfloat16 and bool(usable) and gpus[usable[0]] >= AMPERE
 
     def load(self, path: Path, sha256: str, bfloat16: bool) -> Network:
         network = hdf5.open_network(path)
