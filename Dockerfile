@@ -1,4 +1,3 @@
-# tests/deployed/test_container.py follows these steps, and knows only the instructions used here.
 FROM python:3.11-slim-bookworm AS build
 
 # 1 adds CUDA, for `docker run --gpus all`.

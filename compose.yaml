@@ -11,6 +11,8 @@ x-groundglass: &groundglass
   security_opt: ["no-new-privileges:true"]
   env_file: .env
   volumes: ["data:/data"]
+  # For a PACS on this machine. Within a container, 127.0.0.1 is the container.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   depends_on:
     database:
       condition: service_healthy

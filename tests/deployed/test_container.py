@@ -1,4 +1,4 @@
-"""No Docker engine is needed: the Dockerfile's steps are followed in a clean folder, by a user who is not root."""
+"""No Docker engine is needed: buildah builds the image in a chroot, and Compose checks its file without one."""
 
 import ast
 import json
@@ -9,15 +9,16 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from string import Template
 
+import psutil
+import pytest
 import requests
-import yaml
 
-from tests.deployment import NOBODY, PASSWORD, UNPRIVILEGED, session_at, unprivileged_folder
-from tests.support import BIN, ROOT, contents, free_port, listening, post, require, running, until
+from tests.deployment import PASSWORD, session_at
+from tests.phantom import named, volume
+from tests.support import BIN, ROOT, free_port, listening, numbers, post, require, running, until
 
-REACH = re.compile(r"(?i)(PIP_(INDEX_URL|CERT|TRUSTED_HOST)|.*_PROXY|SSL_CERT_FILE|REQUESTS_CA_BUNDLE)$")
+BASE = re.findall(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)[0]
 
 
 def test_hadolint_finds_nothing():
@@ -26,102 +27,120 @@ def test_hadolint_finds_nothing():
     assert (done.returncode, done.stdout) == (0, "")
 
 
-def test_compose_has_no_default_password_and_publishes_only_on_loopback():
-    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
-    assert all("127.0.0.1" in port for service in services.values() for port in service.get("ports", []))
-    passwords = [v for service in services.values() for name, v in service["environment"].items() if "PASSWORD" in name]
-    assert len(passwords) == 3
-    assert all(value.startswith("${POSTGRES_PASSWORD:?") for value in passwords)
+@pytest.fixture
+def compose(tmp_path):
+    """Compose's own reading of the file, with those options and that .env."""
+    require(program := shutil.which("docker-compose"), "docker-compose is not on PATH")
+    shutil.copy(ROOT / "compose.yaml", tmp_path)
+
+    def run(*options, settings="POSTGRES_PASSWORD=chosen"):
+        (tmp_path / ".env").write_text(settings)
+        command = [program, *options, "config", "--format", "json"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+def test_compose_has_no_default_password_and_publishes_only_on_loopback(compose):
+    assert "Put POSTGRES_PASSWORD in .env" in compose(settings="").stderr
+    services = json.loads(compose("--profile", "pacs").stdout)["services"].values()
+    assert [port["host_ip"] for service in services for port in service.get("ports", [])] == ["127.0.0.1"] * 2
+    passwords = [value for service in services for name, value in service["environment"].items() if "PASSWORD" in name]
+    assert set(passwords) == {"chosen"}
+
+
+def test_the_documented_upgrade_takes_in_the_listener(compose):
+    upgrade = (ROOT / "docs/deploying.md").read_text().partition("To upgrade")[2]
+    commands = re.findall(r"docker compose ((?:--\S+ \S+ )*)(down|up)", upgrade)
+    assert [verb for _, verb in commands] == ["down", "up"]
+    for options, _ in commands:
+        assert json.loads(compose(*options.split()).stdout)["services"].keys() == {"app", "listener", "database"}
+
+
+def test_the_documented_peer_is_the_host_and_not_the_container(compose):
+    [host] = re.findall(r"^GROUNDGLASS_PACS_PEER=dicom://\w+@(.+):", (ROOT / "docs/pacs.md").read_text(), re.MULTILINE)
+    services = json.loads(compose("--profile", "pacs").stdout)["services"]
+    assert all(f"{host}=host-gateway" in services[name]["extra_hosts"] for name in ("app", "listener"))
 
 
 def pip_settings():
-    """How this machine's pip reaches its index, which another user would not know."""
+    """How this machine's pip reaches its index."""
     listed = subprocess.check_output([sys.executable, "-m", "pip", "config", "list"], text=True)
     pairs = (line.split("=", 1) for line in listed.splitlines())
-    named = {"PIP_" + key.rpartition(".")[2].upper().replace("-", "_"): ast.literal_eval(value) for key, value in pairs}
-    return {name: value for name, value in (named | dict(os.environ)).items() if REACH.match(name)}
+    settings = {key.rpartition(".")[2]: ast.literal_eval(value) for key, value in pairs}
+    return {name: settings[name] for name in ("index-url", "trusted-host", "proxy", "cert") if name in settings}
 
 
-class Builder:
-    """Every stage's / is `root`. A finished stage is moved aside, so the next has only what it copies."""
+def debian_with_python(root):
+    """A stand-in for the base image, whose registry the tests may not be able to reach."""
+    sources = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"]
+    mirrors = [url for url in subprocess.check_output(sources, text=True).split() if url.endswith("/debian/")]
+    options = ["--variant=minbase", "--include=python3-venv"]
+    subprocess.check_output(["debootstrap", *options, "bookworm", root, *mirrors[:1]])
+    shutil.rmtree(root / "var/cache/apt")
+    settings = pip_settings()
+    if "cert" in settings:
+        shutil.copy(settings["cert"], root / "etc/index.pem")
+        settings["cert"] = "/etc/index.pem"
+    # Compiling the libraries' bytecode would double the time of the build.
+    lines = ["[global]", "no-compile = yes", *(f"{name} = {value}" for name, value in settings.items())]
+    (root / "etc/pip.conf").write_text("\n".join(lines))
+
+
+class Buildah:
+    """With a store of its own, so that the machine's images are left alone."""
 
     def __init__(self, folder):
-        self.folder, self.root, self.stage, self.commands = folder, folder / "root", None, {}
-        self.context = folder / "context"
-        self.context.mkdir()
-        for kept in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
-            for path in ROOT.glob(kept):
-                self.copy(path, self.context / path.relative_to(ROOT))
+        folder.mkdir()
+        self.command = ["buildah", "--root", folder / "images", "--runroot", folder / "run"]
+        self.environment = os.environ | {"BUILDAH_ISOLATION": "chroot", "TMPDIR": str(folder)}
+        # Overlays copy nothing, but not every file system takes them.
+        probe = subprocess.run([*self.command, "--storage-driver=overlay", "from", "scratch"], capture_output=True)
+        if probe.returncode:
+            shutil.rmtree(folder / "images", ignore_errors=True)
+        self.command.append(f"--storage-driver={'vfs' if probe.returncode else 'overlay'}")
 
-    def follow(self, dockerfile):
-        text = re.sub(r"\\\n", " ", re.sub(r"(?m)^#.*\n", "", dockerfile))
-        for line in filter(None, text.splitlines()):
-            self.step(*line.split(" ", 1))
-
-    def rooted(self, text):
-        return re.sub(r"(?<![\w.])/(opt|data)\b", rf"{self.root}/\1", text)
-
-    def copy(self, source, target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_dir():
-            shutil.copytree(
-                source, target, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
-            )
-        else:
-            shutil.copy(source, target)
-
-    def run(self, command, **options):
-        if UNPRIVILEGED:
-            subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.folder], check=True)
-        options |= {"cwd": self.cwd, "env": self.environment | pip_settings(), **UNPRIVILEGED}
-        subprocess.run(["/bin/sh", "-c", command], check=True, text=True, **options)
-
-    def step(self, instruction, rest):
-        match instruction:
-            case "FROM":
-                if self.stage:
-                    self.root.rename(self.folder / self.stage)
-                self.stage, self.environment = rest.split()[-1], {"PATH": "/usr/bin:/bin", "HOME": str(self.folder)}
-            case "ARG" | "ENV":
-                pairs = (pair.split("=", 1) for pair in shlex.split(self.rooted(rest)))
-                self.environment |= {name: Template(value).substitute(self.environment) for name, value in pairs}
-            case "WORKDIR":
-                self.cwd = Path(self.rooted(rest))
-                self.cwd.mkdir(parents=True)
-            case "COPY":
-                *sources, target = (word for word in rest.split() if not word.startswith("--"))
-                target = self.cwd / self.rooted(target)
-                for source in sources:
-                    if stage := re.search(r"--from=(\w+)", rest):
-                        (self.folder / stage[1] / source.lstrip("/")).rename(target)
-                    else:
-                        self.copy(self.context / source, target)
-            case "RUN":
-                self.run(self.rooted(rest))
-            case "CMD" | "HEALTHCHECK":
-                self.commands[instruction] = json.loads(rest[rest.index("[") :])
-            case "USER":
-                self.user = rest
-            case _:
-                assert instruction in ("EXPOSE", "VOLUME")
+    def __call__(self, *arguments, **options):
+        return subprocess.check_output([*self.command, *arguments], env=self.environment, text=True, **options).strip()
 
 
-def test_the_dockerfiles_steps_give_a_server_that_reads_a_study(dicom, tmp_path):
-    require(Path("/usr/lib/python3.11/ensurepip").exists(), "Debian 12's python3-venv is not installed")
-    with unprivileged_folder() as folder:
-        image, port = Builder(folder), free_port()
-        image.follow((ROOT / "Dockerfile").read_text())
-        assert not image.user.startswith(("0", "root"))
-        cache = {path: path.stat().st_mtime_ns for path in image.cwd.glob("cache/*/*.xml")}
-        assert len(cache) == 2
-        image.environment |= {"PORT": str(port), "GUNICORN_CMD_ARGS": f"--bind=127.0.0.1:{port}"}
-        image.run("groundglass users add first", input=PASSWORD)
-        with running(image.commands["CMD"], tmp_path / "log", cwd=image.cwd, env=image.environment, **UNPRIVILEGED):
-            until(lambda: listening(port))
-            image.run(shlex.join(image.commands["HEALTHCHECK"]))
+@pytest.fixture
+def buildah(tmp_path):
+    require(shutil.which("buildah") and shutil.which("debootstrap"), "buildah or debootstrap is not installed")
+    require(os.geteuid() == 0, "building in a chroot needs root")
+    yield (made := Buildah(tmp_path / "buildah"))
+    made("rm", "--all")
+    made("rmi", "--all", "--force")
+
+
+def test_the_image_builds_and_reads_a_study(buildah, read, tmp_path):
+    debian_with_python(tmp_path / "debian")
+    buildah("add", base := buildah("from", "scratch"), tmp_path / "debian", "/")
+    shutil.rmtree(tmp_path / "debian")
+    buildah("commit", "--quiet", base, f"docker.io/library/{BASE}")
+    buildah("bud", "--pull-never", "--format=docker", "--tag=groundglass", ROOT)
+
+    config = json.loads(buildah("inspect", "--type=image", "groundglass"))["Docker"]["config"]
+    container, port, files = buildah("from", "--pull-never", "groundglass"), free_port(), named(volume(12, "right"))
+    root = Path(buildah("mount", container))
+    cache = {path: path.stat().st_mtime_ns for path in root.glob("opt/groundglass/cache/*/*.xml")}
+    assert len(cache) == 2
+    reach = [f"--env=PORT={port}", f"--env=GUNICORN_CMD_ARGS=--bind=127.0.0.1:{port}"]
+    inside = ["run", *reach, container, "--"]
+    buildah(*inside, *shlex.split("groundglass users add first"), input=PASSWORD)
+    with running([*buildah.command, *inside, *config["Cmd"]], tmp_path / "log", env=buildah.environment) as process:
+        until(lambda: process.poll() is not None or listening(port))
+        assert process.poll() is None, (tmp_path / "log").read_text()
+        servers = [child for child in psutil.Process(process.pid).children(True) if child.name() == "gunicorn"]
+        try:
+            assert {server.uids().effective for server in servers} == {10001}
+            buildah(*inside, *config["Healthcheck"]["Test"][1:])
             url = f"http://localhost:{port}"
             assert requests.get(url).url == f"{url}/login"
-            [reading] = post(url, contents(dicom / "chest/covid-whole"), session_at(url, "first")).json()["readings"]
-        assert reading["verdict"] == "covid"
-        assert {path: path.stat().st_mtime_ns for path in image.cwd.glob("cache/*/*.xml")} == cache
-        assert (image.root / "data/records.sqlite3").stat().st_mode & 0o077 == 0
+            [reading] = post(url, files, session_at(url, "first")).json()["readings"]
+        finally:
+            servers[0].terminate()
+            process.wait(60)
+    assert numbers(reading) == numbers(read(files)[0])
+    assert {path: path.stat().st_mtime_ns for path in cache} == cache
+    assert buildah(*inside, "stat", "--format=%a", "/data/records.sqlite3") == "600"
