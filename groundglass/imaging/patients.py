@@ -20,6 +20,12 @@ def accession_of(dataset: Dataset) -> str:
     return _text(dataset, "AccessionNumber")
 
 
+def time_of(dataset: Dataset) -> str:
+    """The study's time of day as HH:MM, or nothing."""
+    stated = re.match(r"\s*(\d\d):?(\d\d)", _text(dataset, "StudyTime"))
+    return f"{stated[1]}:{stated[2]}" if stated else ""
+
+
 def age_of(dataset: Dataset) -> int | None:
     """The patient's age in whole years at the time of the study, or None where the header does not say.
 

@@ -54,3 +54,6 @@ class Study:
     accession: str = ""
     age: int | None = None
     """The patient's, in whole years."""
+    uid: str = ""
+    time: str = ""
+    """Of day, as HH:MM."""

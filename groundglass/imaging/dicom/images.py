@@ -12,7 +12,7 @@ from groundglass.imaging.dicom.header import read_header
 from groundglass.imaging.dicom.values import number, numbers, written
 from groundglass.imaging.files import File
 from groundglass.imaging.geometry import Vector
-from groundglass.imaging.patients import accession_of, age_of, patient_of
+from groundglass.imaging.patients import accession_of, age_of, patient_of, time_of
 from groundglass.imaging.studies import Patient
 from groundglass.imaging.unpacking import Unpacker
 
@@ -59,6 +59,7 @@ class Image:
     accession: str
     age: int | None
     study_uid: str
+    study_time: str
     label: Label
     instance_uid: str
     instance_number: float | None
@@ -102,6 +103,7 @@ def read_image(file: File, unpacker: Unpacker) -> Image:
             accession=accession_of(dataset),
             age=age_of(dataset),
             study_uid=written(dataset, "StudyInstanceUID"),
+            study_time=time_of(dataset),
             label=Label.of(dataset),
             instance_uid=written(dataset, "SOPInstanceUID"),
             instance_number=number(dataset, "InstanceNumber"),

@@ -28,7 +28,8 @@ def study_of(source: str, stacks: list[Stack], strays: list[Skipped]) -> Study:
     series = tuple(replace(own, unread=own.unread + found.unread) for own in ranked(found.series))
     images = [image for stack in stacks for image in stack.images]
     first, age = images[0], next((image.age for image in images if image.age is not None), None)
-    return Study(source, series, first.patient, tuple(skipped), tuple(found.notes), first.accession, age)
+    header = (first.accession, age, first.study_uid, first.study_time)
+    return Study(source, series, first.patient, tuple(skipped), tuple(found.notes), *header)
 
 
 @dataclass
