@@ -1,14 +1,17 @@
 """gunicorn reads this file of its own accord when started in this folder."""
 
+import contextlib
 import os
 import shutil
+import socket
+import struct
 import sys
 import tempfile
 from typing import Any
 
 from groundglass import logs
 from groundglass.errors import SetupError
-from groundglass.models.runtime import visible_gpus
+from groundglass.models.gpus import visible_gpus
 from groundglass.records.database import Database
 from groundglass.settings import read_settings, usable_cores
 
@@ -46,6 +49,21 @@ def on_starting(server: Any) -> None:
         on_exit(server)
         sys.exit(2)
     database.engine.dispose()
+
+
+def when_ready(server: Any) -> None:
+    """gunicorn would wait for ever on a client that stalls. Each connection inherits these from its listener."""
+    stall = struct.pack("ll", read_settings().max_stall_seconds, 0)
+    for listener in server.LISTENERS:
+        for direction in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            listener.setsockopt(socket.SOL_SOCKET, direction, stall)
+
+
+def post_request(worker: Any, request: Any, environ: dict[str, Any]) -> None:
+    """Or the worker, serving nobody meanwhile, would wait two seconds for each stalled client to hang up."""
+    if getattr(request.body, "failed", False):
+        with contextlib.suppress(OSError):
+            environ["gunicorn.socket"].shutdown(socket.SHUT_RD)
 
 
 def pre_fork(server: Any, worker: Any) -> None:

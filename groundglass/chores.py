@@ -1,10 +1,10 @@
-"""What a deployment does unasked: remove old readings, and send released results. Any number of processes may."""
+"""What a deployment does unasked, again and again. Any number of processes may do the same chore."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
 from groundglass.errors import SetupError
 from groundglass.logs import log_failure
@@ -13,32 +13,39 @@ from groundglass.records.database import Database
 from groundglass.settings import Settings
 
 log = logging.getLogger(__name__)
-TIDY_SECONDS, SEND_SECONDS, AFTER_TROUBLE_SECONDS = 600, 1, 10
+TIDY_SECONDS, AFTER_TROUBLE_SECONDS = 600, 10
 
 
-def start(database: Database, settings: Settings) -> None:
-    """After any fork."""
-    chores = [(partial(_tidy, database, settings), TIDY_SECONDS)]
-    if settings.pacs_peer:
-        from groundglass.pacs.sending import send_due
+@dataclass(frozen=True)
+class Chore:
+    work: Callable[[], None]
+    seconds: int
+    """Between one time and the next."""
 
-        chores.append((partial(send_due, database, settings), SEND_SECONDS))
+
+def start(*chores: Chore) -> None:
+    """Each on a thread of its own, so call it after any fork."""
     for chore in chores:
-        threading.Thread(target=_repeat, args=chore, name="chore", daemon=True).start()
+        threading.Thread(target=_repeat, args=[chore], name="chore", daemon=True).start()
 
 
-def _tidy(database: Database, settings: Settings) -> None:
-    credentials.forget_old_logins(database)
-    if settings.retention_days:
-        history.remove_older(database, settings.retention_days)
+def tidying(database: Database, settings: Settings) -> Chore:
+    """Removes ended logins, and readings past their retention."""
+
+    def tidy() -> None:
+        credentials.forget_old_logins(database)
+        if settings.retention_days:
+            history.remove_older(database, settings.retention_days)
+
+    return Chore(tidy, TIDY_SECONDS)
 
 
-def _repeat(chore: Callable[[], None], seconds: int) -> None:
+def _repeat(chore: Chore) -> None:
     while True:
         pause = AFTER_TROUBLE_SECONDS
         try:
-            chore()
-            pause = seconds
+            chore.work()
+            pause = chore.seconds
         except SetupError as error:
             log.warning("%s", error)
         except Exception as error:

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     HttpUrl,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -46,6 +47,7 @@ class Settings(BaseSettings):
     max_frames: PositiveInt = 20_000
     max_pixels: PositiveInt = 4096 * 4096
     max_nesting: PositiveInt = 3
+    max_stall_seconds: PositiveInt = 30
 
     database_url: SecretStr = Field(default_factory=lambda: SecretStr(f"sqlite:///{_data('records.sqlite3')}"))
     proxies: NonNegativeInt = 0
@@ -59,6 +61,7 @@ class Settings(BaseSettings):
     pacs_spool: Path = Field(default_factory=lambda: _data("spool"))
     pacs_model: str = "default"
     pacs_quiet_seconds: PositiveFloat = 30
+    pacs_grace_minutes: NonNegativeFloat = 60
     pacs_read_callers: Titles = ("*",)
     pacs_read_description: re.Pattern[str] | None = None
     pacs_read_from_age: NonNegativeInt = 18

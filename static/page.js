@@ -49,7 +49,7 @@ async function read() {
   body.set("series", series);
   body.set("pacs_study", study);
   for (const { file, name } of files) body.append("files", file, name);
-  const resend = { series: readSeries, dicom: (reading, button) => downloadDicom(body, reading, button) };
+  const resend = { series: readSeries, download: (...what) => download(body, ...what) };
   const own = (request = new AbortController());
   const results = [];
   let pictures = [];
@@ -92,21 +92,22 @@ function readSeries(chosen) {
 }
 
 /** The files that were read are sent again, whatever has been chosen in the form since. */
-async function downloadDicom(sent, reading, button) {
+async function download(sent, kind, filename, { reading, card }, button) {
   const body = new FormData();
   for (const [name, value] of sent) body.append(name, value);
   body.set("series", reading.series.uid ?? "");
+  body.set("place", card.id.replace("result-", ""));
   body.set("reading", reading.id ?? "");
   const { name } = reading.operating_point;
   if (reading.operating_points.some((point) => point.name === name)) body.set("operating_point", name);
   button.disabled = true;
   say("");
   try {
-    const answer = await post(form.dataset.dicom, body);
-    if (answer.ok) save(await answer.blob(), "dicom-results.zip");
+    const answer = await post(form.dataset[kind], body);
+    if (answer.ok) save(await answer.blob(), filename);
     else say((await answer.json()).message);
   } catch {
-    say("The DICOM results could not be fetched. Try again.");
+    say("The file could not be fetched. Try again.");
   }
   button.disabled = false;
 }

@@ -1,5 +1,4 @@
 // The table of an upload's studies: sorts, and shows one study's card at a time.
-import { noteExport } from "./posting.js";
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 
@@ -15,7 +14,13 @@ export function showStudies(container, results) {
       open(place);
     }),
   );
-  container.querySelector(".studies [download]")?.addEventListener("click", () => results.forEach(({ card }) => noteExport(card, "csv")));
+  container.querySelector(".studies [download]")?.addEventListener("click", async (event) => {
+    event.preventDefault();
+    const { href, download } = event.currentTarget;
+    const noted = await Promise.all(results.map((result) => result.tell("exported/csv")));
+    if (noted.every(Boolean)) Object.assign(document.createElement("a"), { href, download }).click();
+    else open(noted.indexOf(false));
+  });
   const headings = [...container.querySelectorAll(".studies thead th")];
   headings.forEach((heading, column) =>
     heading.addEventListener("click", () => {

@@ -14,6 +14,8 @@ import pytest
 import requests
 from werkzeug.security import generate_password_hash
 
+from groundglass.models.manifest import OperatingPoint
+from groundglass.reading.reader import Reader
 from groundglass.records import audit, credentials
 from groundglass.records.database import Database
 from groundglass.records.tables import Account
@@ -27,6 +29,7 @@ ROLES = {"first": "clinician", "second": "clinician", "chief": "admin"}
 NOBODY = 65534
 UNPRIVILEGED = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 """For `subprocess`."""
+only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @contextlib.contextmanager
@@ -55,6 +58,17 @@ class Postgres:
     def stop(self):
         self.run("pg_ctl", "stop", "--mode=immediate")
 
+    @contextlib.contextmanager
+    def read_only(self, url):
+        """As in a failover: the connections are cut, and new ones lead to a server that takes no writes."""
+        name = url.rpartition("/")[2]
+        cut = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        self.run("psql", "postgres", "-c", f"ALTER DATABASE {name} SET default_transaction_read_only = on", "-c", cut)
+        try:
+            yield
+        finally:
+            self.run("psql", "postgres", "-c", f"ALTER DATABASE {name} RESET default_transaction_read_only")
+
     def new_database(self):
         self.run("createdb", name := f"d{uuid.uuid4().hex}")
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"
@@ -77,6 +91,17 @@ def sqlite_url(tmp_path):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, sqlite_url):
     return sqlite_url if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def clear(environment, tmp_path_factory):
+    """A reader whose model `clear` gives every scan 12%: negative, except at few-false-negatives."""
+    from tests.stored_models import install
+
+    store, thresholds = tmp_path_factory.mktemp("clear"), {"balanced": 0.5, "few-false-negatives": 0.1}
+    points = [OperatingPoint(name=n, threshold=t, sensitivity=0.5, specificity=0.5) for n, t in thresholds.items()]
+    install(store / "clear", operating_points=points, default_point="balanced")
+    return Reader(Settings(model_store=store))
 
 
 @cache

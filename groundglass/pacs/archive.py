@@ -4,8 +4,10 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from itertools import product
 
+from pydantic import HttpUrl
 from pydicom import Dataset
 
 from groundglass.errors import ChoiceError, Missing, Reason, Refusal
@@ -13,9 +15,11 @@ from groundglass.imaging.files import File, Spool
 from groundglass.imaging.patients import accession_of, patient_of
 from groundglass.imaging.studies import Patient
 from groundglass.pacs.dicomweb import connected
+from groundglass.pacs.instances import Instance
 from groundglass.settings import Settings
 
 MOST_FOUND = 100
+COUNT = "NumberOfSeriesRelatedInstances"
 AS_STORED = (("application/dicom", "*"),)
 
 
@@ -52,17 +56,38 @@ class Archive:
                         found[study.StudyInstanceUID] = Found(study.StudyInstanceUID, patient_of(study), *texts)
         return sorted(found.values(), key=lambda study: study.patient.study_date, reverse=True)
 
-    def files(self, study: str, source: str, spool: Spool) -> Iterator[File]:
-        """Its CT series, each file put in the spool as it is asked for: past a limit, the reader stops asking."""
+    def retrieval(self, study: str) -> "Retrieval":
         if not re.fullmatch(r"[0-9][0-9.]{0,127}", study):
             raise ChoiceError("That is not a Study Instance UID.")
-        with connected(self._url) as client:
-            listed = (Dataset.from_json(answer) for answer in client.search_for_series(study))
-            if not (series := [one.SeriesInstanceUID for one in listed if one.get("Modality") == "CT"]):
+        return Retrieval(self._url, study)
+
+
+class Retrieval:
+    """One study's CT series on their way, and afterwards what came of them."""
+
+    def __init__(self, url: HttpUrl, study: str) -> None:
+        self._url, self._study = url, study
+        self.instances: list[Instance] = []
+        self.undelivered = 0
+        """How many images the PACS has and did not hand over."""
+
+    def files(self, source: str, spool: Spool) -> Iterator[File]:
+        """Each is put in the spool as it is asked for: past a limit, the reader stops asking."""
+        for name, content in self._fetched():
+            yield spool.file(source, name, spool.size, spool.write(content))
+
+    def _fetched(self) -> Iterator[tuple[str, bytes]]:
+        statuses: list[int] = []
+        with connected(self._url, statuses) as client:
+            listed = map(Dataset.from_json, client.search_for_series(self._study, fields=[COUNT]))
+            if not (series := [one for one in listed if one.get("Modality") == "CT"]):
                 raise Refusal(Reason.NOT_CT, "The PACS has no CT series in this study.")
-            for number, uid in enumerate(series, start=1):
-                for place, instance in enumerate(client.iter_series(study, uid, AS_STORED), start=1):
-                    instance.save_as(stream := io.BytesIO())
-                    yield spool.file(
-                        source, f"series {number}/image {place}", spool.size, spool.write(stream.getvalue())
-                    )
+            for number, one in enumerate(series, start=1):
+                uid, arrived = one.SeriesInstanceUID, set()
+                expected = int(one.get(COUNT) or len(client.search_for_instances(self._study, uid)))
+                for place, image in enumerate(client.iter_series(self._study, uid, AS_STORED), start=1):
+                    image.save_as(stream := io.BytesIO())
+                    self.instances.append(instance := Instance.of(image))
+                    arrived.add(instance.uid)
+                    yield f"series {number}/image {place}", stream.getvalue()
+                self.undelivered += max(expected - len(arrived), int(statuses[-1] == HTTPStatus.PARTIAL_CONTENT))

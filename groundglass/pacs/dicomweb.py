@@ -19,13 +19,21 @@ class _Session(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         """The wildcard ? may stand in a query as it is, and Orthanc knows it in no other form."""
         request.url = str(request.url).replace("%3F", "?")
-        return super().send(request, **options)
+        response = super().send(request, **options)
+        # dicomweb-client passes over an answer whose type has a parameter, such as a charset.
+        if request.method == "POST" and "Content-Type" in response.headers:
+            response.headers["Content-Type"] = response.headers["Content-Type"].partition(";")[0].strip().lower()
+        return response
 
 
 @contextlib.contextmanager
-def connected(url: AnyUrl | HttpUrl) -> Iterator[DICOMwebClient]:
+def connected(url: AnyUrl | HttpUrl, statuses: list[int] | None = None) -> Iterator[DICOMwebClient]:
+    """Whatever fails within it is put down to the PACS. The status of each answer is added to `statuses`."""
     with _Session() as session:
         session.max_redirects = 0
+        session.headers["Accept"] = "application/dicom+json"
+        if statuses is not None:
+            session.hooks["response"].append(lambda response, **_: statuses.append(response.status_code))
         if url.username:
             session.auth = (unquote(url.username), unquote(url.password or ""))
         address = f"{url.scheme}://{url.host}:{url.port}{(url.path or '').rstrip('/')}"
@@ -40,7 +48,7 @@ def connected(url: AnyUrl | HttpUrl) -> Iterator[DICOMwebClient]:
             raise PeerError("The PACS's certificate is not trusted. The operator can set REQUESTS_CA_BUNDLE.") from None
         except (requests.ConnectionError, requests.Timeout):
             raise PeerError("The PACS cannot be reached.") from None
-        except (Refusal, PeerError):
+        except (Refusal, PeerError, MemoryError):
             raise
         except Exception as error:
             raise PeerError(f"The PACS's answer could not be used ({type(error).__name__}).") from None

@@ -7,7 +7,8 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.filewriter import write_file_meta_info
 from pynetdicom import AE, build_context, evt
-from pynetdicom.service_class import StorageServiceClass
+from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
+from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 
 from groundglass.errors import Refusal, SetupError
@@ -34,6 +35,7 @@ def serve(settings: Settings, spool: PacsSpool) -> AE:
     entity.add_supported_context(Verification)
     handlers = [
         (evt.EVT_REQUESTED, _negotiate),
+        (evt.EVT_SOP_COMMON, _count_as_storage),
         (evt.EVT_REJECTED, _rejected),
         (evt.EVT_C_STORE, _store, [spool, settings]),
     ]
@@ -58,11 +60,28 @@ def _negotiate(event: evt.Event) -> None:
     offered: dict[uid.UID, list[uid.UID]] = {}
     for context in event.assoc.requestor.requested_contexts:
         kind = uid.UID(context.abstract_syntax or "")
-        if kind == Verification or uid_to_service_class(kind) is StorageServiceClass:
+        if kind == Verification or issubclass(uid_to_service_class(kind), StorageServiceClass) or _is_unlisted(kind):
             usable = [syntax for syntax in context.transfer_syntax if syntax in SYNTAXES or kind not in CT_CLASSES]
             offered.setdefault(kind, []).extend(usable)
     contexts = [build_context(kind, list(dict.fromkeys(syntaxes) or NATIVE)) for kind, syntaxes in offered.items()]
     event.assoc.acceptor.supported_contexts = contexts
+
+
+def _is_unlisted(kind: uid.UID) -> bool:
+    """A storage class that pynetdicom does not know: a private one, a retired one, or one newer than it."""
+    return (
+        kind.is_valid and uid_to_service_class(kind) is ServiceClass and (not kind.keyword or "Storage" in kind.keyword)
+    )
+
+
+def _count_as_storage(event: evt.Event) -> dict[uid.UID, SOPClassCommonExtendedNegotiation]:
+    """Or pynetdicom would abort on such an object. Unlike `register_uid`, this holds for one association only."""
+    items = {}
+    for kind in (uid.UID(context.abstract_syntax or "") for context in event.assoc.requestor.requested_contexts):
+        if _is_unlisted(kind):
+            items[kind] = item = SOPClassCommonExtendedNegotiation()
+            item.sop_class_uid, item.service_class_uid = kind, StorageServiceClass.uid
+    return items
 
 
 def _rejected(event: evt.Event) -> None:
@@ -85,10 +104,12 @@ def _store(event: evt.Event, spool: PacsSpool, settings: Settings) -> int:
             )
         finally:
             written.unlink(missing_ok=True)
+        spool.fault = None
     except Refusal:
         log.warning("An instance from %r has a damaged header, and was not accepted.", event.assoc.requestor.ae_title)
         return CANNOT_UNDERSTAND
     except OSError as error:
-        log.error("The spool cannot be written: %s.", error.strerror)
+        spool.fault = f"The spool cannot be written: {error.strerror}. Senders are told to try again."
+        log.error("%s", spool.fault)
         return OUT_OF_RESOURCES
     return STORED

@@ -11,6 +11,7 @@ from pydicom.sr.coding import Code
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.pacs.segmentation import LUNGS, OPACITIES
 from groundglass.pacs.sources import MARK, NAME, Sources, plain
+from groundglass.reading.results import Reading
 
 SERIES_NUMBER = 9001
 OURS = "99GROUNDGLASS"
@@ -21,6 +22,7 @@ CT_CHEST = Code("24627-2", "LN", "CT Chest")
 MILLILITRE = Code("ml", "UCUM", "milliliter")
 INVOLVEMENT = Code("INVOLVEMENT", OURS, "Share of lung that is opaque")
 PREVALENCE = Code("PREVALENCE", OURS, "Prevalence that the probability assumes")
+UNREAD = Code("UNREAD", OURS, "Images that were damaged or missing")
 SIDES = {"both": codes.SCT.Bilateral, "right": codes.SCT.Right, "left": codes.SCT.Left}
 
 
@@ -55,7 +57,6 @@ def _percent(name: Code, percent: float, **more: Any) -> sr.Measurement:
 def _verdict(sources: Sources) -> sr.MeasurementsAndQualitativeEvaluations:
     """Its source images are the key slices, the one that counted most first."""
     reading = sources.reading
-    answers = {reading.positive: codes.SCT.Present, INDETERMINATE: codes.SCT.Indeterminate}
     keys = []
     for _, frame in (sources.slices[key.index] for key in reading.key_slices):
         image = sources.headers[frame.instance]
@@ -65,14 +66,26 @@ def _verdict(sources: Sources) -> sr.MeasurementsAndQualitativeEvaluations:
         _percent(codes.DCM.Probability, 100 * share, tracking_identifier=_tracked(name))
         for name, share in reading.probabilities.items()
     ]
+    unread = [sr.Measurement(UNREAD, reading.unread_images, codes.UCUM.NoUnits)] if reading.unread_images else []
     pattern = Code("PATTERN", OURS, plain(f"CT pattern of {reading.positive}")[:64])
     # A system that reads only the finding must not take a negative for the disease.
     finding = COVID_19 if reading.verdict == reading.positive == "covid" else RADIOLOGIC_FINDING
     return sr.MeasurementsAndQualitativeEvaluations(
-        measurements=[*probabilities, _percent(PREVALENCE, 100 * reading.prevalence)],
-        qualitative_evaluations=[sr.QualitativeEvaluation(pattern, answers.get(reading.verdict, codes.SCT.Absent))],
+        measurements=[*probabilities, _percent(PREVALENCE, 100 * reading.prevalence), *unread],
+        qualitative_evaluations=[sr.QualitativeEvaluation(pattern, _pattern(reading))],
         source_images=keys,
         **_group(sources, "Verdict", finding),
+    )
+
+
+def _pattern(reading: Reading) -> Code:
+    """A system that reads only the code would take Absent to hold for the whole chest."""
+    if reading.verdict == reading.positive:
+        return codes.SCT.Present
+    return (
+        codes.SCT.Absent
+        if reading.verdict != INDETERMINATE and reading.coverage == "whole"
+        else codes.SCT.Indeterminate
     )
 
 
@@ -123,6 +136,7 @@ def _in_words(sources: Sources) -> sr.ContainerContentItem:
     comments = (
         f"{MARK}.",
         reading.operating_point.doubt,
+        None if reading.coverage == "whole" else "Only part of the chest was read.",
         reading.meaning,
         *reading.notes,
         sources.gaps,

@@ -1,7 +1,11 @@
 """Lungs and opacities as a DICOM Segmentation, in the source images' own rows and columns."""
 
+from copy import deepcopy
+
+import cv2
 import highdicom as hd
 import numpy as np
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
 
 from groundglass.pacs.sources import MARK, Sources
@@ -13,6 +17,40 @@ SEGMENTS = (
     ("Opacities", codes.SCT.MorphologicallyAbnormalStructure, codes.DCM.AbnormalOpacity, (255, 212, 0)),
 )
 LUNGS, OPACITIES = 1, 2
+ROUNDING = 2e-3
+"""Direction cosines this close are one orientation: over a slice they part by under a millimetre."""
+
+
+def has_geometry(sources: Sources) -> bool:
+    """Whether the images are one stack in the patient, as a Segmentation's sources must be."""
+    images = list(sources.headers.values())
+    stacks = {(image.SeriesInstanceUID, str(image.get("FrameOfReferenceUID") or ""), image.Rows) for image in images}
+    if len(stacks) > 1 or not images[0].get("FrameOfReferenceUID"):
+        return False
+    if len(images) > 1 and any("PerFrameFunctionalGroupsSequence" in image for image in images):
+        return False
+    if not all(
+        frame.plane and item.slice.pixel_area and item.slice.position is not None for item, frame in sources.slices
+    ):
+        return False
+    orientations = [plane.ImageOrientationPatient for image in images for plane in _planes(image)]
+    return bool(np.ptp(np.array(orientations, float), axis=0).max() <= ROUNDING)
+
+
+def _planes(image: Dataset) -> list[Dataset]:
+    """Whatever holds its orientation: the image itself, its shared group, or each frame's."""
+    groups = (*image.get("SharedFunctionalGroupsSequence", ()), *image.get("PerFrameFunctionalGroupsSequence", ()))
+    return [group.PlaneOrientationSequence[0] for group in groups if group.get("PlaneOrientationSequence")] or [image]
+
+
+def _share_orientation(images: list[Dataset]) -> None:
+    """highdicom wants one, to the last digit."""
+    first = _planes(images[0])[0]
+    for image in images:
+        if first is images[0]:
+            image.ImageOrientationPatient = first.ImageOrientationPatient
+        else:
+            image.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence = [deepcopy(first)]
 
 
 def segmentation(sources: Sources) -> hd.seg.Segmentation:
@@ -22,13 +60,17 @@ def segmentation(sources: Sources) -> hd.seg.Segmentation:
     for image in images:
         # A CT image may leave it empty, but a Segmentation may not.
         image.SliceThickness = image.get("SliceThickness") or step
+    _share_orientation(images)
     frames = int(images[0].get("NumberOfFrames") or 1)
     # As one number a pixel. For segments that overlap, highdicom takes ten times the memory.
     labels = np.zeros((max(frames, len(images)), images[0].Rows, images[0].Columns), np.uint8)
     for place, (masks, frame) in enumerate(scored):
         lung, opacity = masks.drawn()
         drawn = np.maximum(LUNGS * lung, OPACITIES * opacity)
-        labels[frame.index if frames > 1 else place] = frame.plane.stored(drawn) if frame.plane else drawn
+        stored = np.ascontiguousarray(frame.plane.stored(drawn) if frame.plane else drawn)
+        # Pixels that are not square were read as square ones.
+        own = cv2.resize(stored, labels.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        labels[frame.index if frames > 1 else place] = own
     name, version = sources.algorithm
     algorithm = hd.AlgorithmIdentificationSequence(name, codes.DCM.ArtificialIntelligence, version)
     descriptions = [

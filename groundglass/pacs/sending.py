@@ -5,6 +5,7 @@ The files were made once and stored, so a second try sends the very same instanc
 
 import io
 import logging
+from functools import partial
 from urllib.parse import unquote
 
 from pydantic import AnyUrl
@@ -12,6 +13,7 @@ from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE
 from pynetdicom.status import code_to_category
 
+from groundglass.chores import Chore
 from groundglass.errors import PeerError
 from groundglass.pacs.dicomweb import connected
 from groundglass.records import deliveries
@@ -20,6 +22,10 @@ from groundglass.settings import Settings
 
 log = logging.getLogger(__name__)
 SECONDS = 20
+
+
+def chore(database: Database, settings: Settings) -> Chore:
+    return Chore(partial(send_due, database, settings), seconds=1)
 
 
 def send_due(database: Database, settings: Settings) -> None:
@@ -38,12 +44,23 @@ def send_due(database: Database, settings: Settings) -> None:
 
 
 def send(result: Dataset, peer: AnyUrl, title: str) -> None:
-    if peer.scheme != "dicom":
-        with connected(peer) as client:
-            # A partial failure comes as 202, which is no error to HTTP.
-            if client.store_instances([result]).get("FailedSOPSequence"):
-                raise PeerError(f"The PACS did not store the {result.SOPClassUID.name} object.")
-        return
+    """Returns only if the peer says that it has stored it."""
+    if peer.scheme == "dicom":
+        _c_store(result, peer, title)
+    else:
+        _stow(result, peer)
+
+
+def _stow(result: Dataset, peer: AnyUrl) -> None:
+    """The status proves nothing: a failure may come as 202, and a proxy's login page as 200."""
+    with connected(peer) as client:
+        answer = client.store_instances([result])
+        stored, failed = (answer.get(keyword) or [] for keyword in ("ReferencedSOPSequence", "FailedSOPSequence"))
+        if failed or result.SOPInstanceUID not in [item.get("ReferencedSOPInstanceUID") for item in stored]:
+            raise PeerError(f"The PACS did not confirm that it stored the {result.SOPClassUID.name} object.")
+
+
+def _c_store(result: Dataset, peer: AnyUrl, title: str) -> None:
     entity = AE(title)
     entity.connection_timeout, entity.acse_timeout, entity.dimse_timeout = 5, SECONDS, SECONDS
     entity.add_requested_context(result.SOPClassUID, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])

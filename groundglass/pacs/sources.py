@@ -2,27 +2,21 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 import highdicom as hd
-import pydicom
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
 from groundglass import __version__
-from groundglass.errors import Reason
 from groundglass.imaging.dicom.frames import Frame
+from groundglass.pacs.headers import mended_header
 from groundglass.reading.results import Reading
 from groundglass.reading.study import SliceResult
 
 NAME = "Groundglass"
 MARK = "AI, unverified, for research use"
-MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
-"""The standard wants these even when empty, but anonymisers remove them."""
+UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 
 
 @dataclass(frozen=True)
@@ -30,19 +24,18 @@ class Sources:
     reading: Reading
     slices: list[tuple[SliceResult, Frame]]
     """In the reading's order."""
+    headers: dict[str, Dataset]
+    """By SOP Instance UID."""
 
-    @cached_property
-    def headers(self) -> dict[str, Dataset]:
-        """By SOP Instance UID."""
-        files = {frame.instance: frame.pixels.file for _, frame in self.slices}
-        headers: dict[str, Dataset] = {}
-        for instance, file in files.items():
-            with file.open() as stream:
-                stream.seek(4 if stream.read(4) == b"DICM" else 0)
-                headers[instance] = pydicom.dcmread(cast(BinaryIO, stream), stop_before_pixels=True, force=True)
-            for keyword in MAY_BE_EMPTY:
-                headers[instance].setdefault(keyword, None)
-        return headers
+    @classmethod
+    def of(cls, reading: Reading, slices: list[tuple[SliceResult, Frame]]) -> "Sources":
+        files = {frame.instance: frame.pixels.file for _, frame in slices}
+        return cls(reading, slices, {instance: mended_header(file) for instance, file in files.items()})
+
+    @property
+    def identified(self) -> bool:
+        """Whether a result can refer to them."""
+        return all(isinstance(h.get(key), str) and h.get(key) for h in self.headers.values() for key in UIDS)
 
     @property
     def first(self) -> Dataset:
@@ -50,7 +43,7 @@ class Sources:
 
     @property
     def fingerprint(self) -> str:
-        """The same for the same images read in the same way, whoever sends them and however often."""
+        """The same for the same images read in the same way, so that reading them again adds no files."""
         reading, images = (
             self.reading,
             [(frame.instance, frame.index, item.slice.position) for item, frame in self.slices],
@@ -66,9 +59,9 @@ class Sources:
 
     @property
     def gaps(self) -> str | None:
-        """Other series are no loss, but a reader in the PACS must know of slices that could not be read."""
-        lost = sum(item.reason == Reason.DAMAGED for item in self.reading.skipped)
-        return f"Damaged files that were not read: {lost}." if lost else None
+        """A reader in the PACS must know of these, even where they lay beyond the lungs."""
+        unread = self.reading.unread_images
+        return f"Images that were damaged or missing, and not read: {unread}." if unread else None
 
     def new_series(self, number: int, kind: str) -> dict[str, Any]:
         """highdicom's arguments for one result."""
@@ -90,10 +83,11 @@ class Sources:
             "software_versions": __version__,
             "device_serial_number": self.algorithm[1],
             "contributing_equipment": [maker],
+            "specific_character_set": "ISO_IR 192",
             "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
         }
 
 
 def plain(text: str) -> str:
-    """The results keep the source's character set, which may be ASCII alone."""
+    """ASCII with no backslash, which every viewer and the summary's font can show."""
     return text.replace("“", '"').replace("”", '"').replace("\\", "/").encode("ascii", "replace").decode()

@@ -1,10 +1,12 @@
-"""Instances on disk, from their acknowledgement until their study is in the history.
+"""Instances on disk, from their acknowledgement until their study is in the history and its grace period is over.
 
-Each step is a rename, so a kill leaves a study whole in one place:
-arriving/ (one file, being written) → gathering/ (a folder a study) → reading/ → finished/ (being deleted).
+Each step is a rename, so a kill leaves every instance in one place:
+arriving/ (one file, being written) → gathering/ (a folder a study) → reading/ → kept/ → finished/ (being deleted).
 """
 
+import contextlib
 import hashlib
+import logging
 import os
 import shutil
 import threading
@@ -18,12 +20,18 @@ from filelock import FileLock, Timeout
 
 from groundglass.errors import SetupError
 
+log = logging.getLogger(__name__)
+ROOM_BYTES = 2**30
+"""Studies that were read make way early if less than this is free, or less than a tenth of a small disk."""
+
 
 @dataclass(frozen=True)
 class Batch:
     """What one caller sent of one study before it went quiet."""
 
     folder: Path
+    kept: Path
+    """Where that caller's earlier instances of the study are, if any."""
 
     @property
     def caller(self) -> str:
@@ -33,20 +41,31 @@ class Batch:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.dcm"))
 
+    @property
+    def with_earlier_files(self) -> list[Path]:
+        """Of an instance that came twice, the later copy."""
+        return list({path.name: path for path in (*sorted(self.kept.glob("*.dcm")), *self.files)}.values())
+
     def begin(self) -> int:
-        """How many times reading it has been begun and not come to an end, this time included."""
-        with (self.folder / "begun").open("ab") as marks:
-            marks.write(b".")
-            return marks.tell()
+        """How many times reading it has been begun and not come to an end, this time included.
+
+        The count is a file's length, and takes no room. A disk too full even for that is emptied only by reading on.
+        """
+        try:
+            with (self.folder / "begun").open("ab") as marks:
+                return marks.truncate(marks.tell() + 1)
+        except OSError:
+            return 1
 
     def put_off(self) -> None:
-        (self.folder / "begun").unlink()
+        with contextlib.suppress(OSError):
+            (self.folder / "begun").unlink()
 
 
 class PacsSpool:
     def __init__(self, root: Path) -> None:
-        stages = [root / name for name in ("arriving", "gathering", "reading", "finished")]
-        self._arriving, self._gathering, self._reading, self._finished = stages
+        stages = [root / name for name in ("arriving", "gathering", "reading", "kept", "finished")]
+        self._arriving, self._gathering, self._reading, self._kept, self._finished = stages
         try:
             for folder in (root, *stages):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -56,12 +75,13 @@ class PacsSpool:
             raise SetupError(f"Another listener is using {root}. Give each its own GROUNDGLASS_PACS_SPOOL.") from None
         except OSError as error:
             raise SetupError(f"{root} cannot be written: {error.strerror}. Set GROUNDGLASS_PACS_SPOOL.") from None
-        for unfinished in (self._arriving, self._finished):
-            shutil.rmtree(unfinished)
-            unfinished.mkdir(0o700)
+        for unfinished in self._arriving.iterdir():
+            unfinished.unlink()
         _sync(root)
         self._moving = threading.Lock()
         self._last_heard = dict.fromkeys(self._gathering.iterdir(), time.monotonic())
+        self.fault: str | None = None
+        """Why the last instance was not taken, until there is reason to think that the next will be."""
 
     def write(self, parts: Iterable[bytes | memoryview]) -> Path:
         path = self._arriving / uuid.uuid4().hex
@@ -87,16 +107,55 @@ class PacsSpool:
             _sync(folder)
 
     def quiet(self, seconds: float) -> list[Batch]:
-        """Oldest first, those that a killed listener left included."""
+        """Oldest first, those that a killed listener left included. A study's later batch waits for its earlier."""
         with self._moving:
             for folder in [folder for folder, at in self._last_heard.items() if time.monotonic() - at >= seconds]:
                 folder.rename(self._reading / f"{folder.name}-{time.time_ns()}")
                 del self._last_heard[folder]
-        return [Batch(folder) for folder in sorted(self._reading.iterdir(), key=lambda path: path.name.split("-")[-1])]
+        batches: dict[str, Batch] = {}
+        for folder in sorted(self._reading.iterdir(), key=lambda path: path.name.rpartition("-")[2]):
+            study = folder.name.rpartition("-")[0]
+            batches.setdefault(study, Batch(folder, self._kept / study))
+        return list(batches.values())
 
-    def remove(self, batch: Batch) -> None:
-        gone = batch.folder.rename(self._finished / batch.folder.name)
-        _sync(self._reading)
+    def keep(self, batch: Batch) -> None:
+        """Once it is in the history: to be read again if more of its study comes. That starts the grace period anew."""
+        batch.put_off()
+        if batch.kept.exists():
+            for path in batch.files:
+                path.replace(batch.kept / path.name)
+            _sync(batch.kept)
+            self._remove(batch.folder)
+        else:
+            batch.folder.rename(batch.kept)
+            _sync(self._kept)
+        os.utime(batch.kept)
+
+    def tidy(self, grace_seconds: float) -> None:
+        """Remove the kept studies that are past their grace period, and as many more as the disk needs."""
+        for folder in self._finished.iterdir():
+            shutil.rmtree(folder)
+        with self._moving:
+            awaited = {folder.name for folder in self._last_heard}
+        awaited |= {folder.name.rpartition("-")[0] for folder in self._reading.iterdir()}
+        for folder in sorted(self._kept.iterdir(), key=lambda path: (path.name in awaited, path.stat().st_mtime)):
+            if folder.name not in awaited and time.time() - folder.stat().st_mtime >= grace_seconds:
+                self._remove(folder)
+            elif not self._has_room():
+                log.warning("The spool's disk is nearly full. A study that was read leaves it before its time.")
+                self._remove(folder)
+        if self.fault and self._has_room():
+            with contextlib.suppress(OSError):
+                self.write([b"."]).unlink()
+                self.fault = None
+
+    def _has_room(self) -> bool:
+        disk = shutil.disk_usage(self._kept)
+        return disk.free >= min(ROOM_BYTES, disk.total // 10)
+
+    def _remove(self, folder: Path) -> None:
+        gone = folder.rename(self._finished / folder.name)
+        _sync(folder.parent)
         shutil.rmtree(gone)
 
 

@@ -19,10 +19,15 @@ TILE, MARGIN = 512, 16
 WHITE, GREY, YELLOW = (255, 255, 255), (190, 190, 190), SEGMENTS[1][3]
 
 
-def summary(sources: Sources) -> hd.sc.SCImage:
+def key_pictures(sources: Sources) -> Array:
+    """The key slices, outlined, two to a row."""
     tiles = [_key_slice(sources, key.index) for key in sources.reading.key_slices]
     tiles += [np.zeros_like(tiles[0])] * (len(tiles) % 2)
-    picture = np.vstack([_words(sources), *(np.hstack(tiles[i : i + 2]) for i in range(0, len(tiles), 2))])
+    return np.vstack([np.hstack(tiles[i : i + 2]) for i in range(0, len(tiles), 2)])
+
+
+def summary(sources: Sources, pictures: Array) -> hd.sc.SCImage:
+    picture = np.vstack([_words(sources), pictures])
     arguments = sources.new_series(SERIES_NUMBER, "summary")
     image = hd.sc.SCImage.from_ref_dataset(
         sources.first, picture, "RGB", 8, "PATIENT", patient_orientation=("L", "P"), **arguments

@@ -87,10 +87,12 @@ class Reader:
         *,
         from_pacs: bool = False,
         undelivered: Callable[[], int] = int,
+        place: int | None = None,
     ) -> Iterator[Examined]:
         """As `read`, for a caller that also needs the study and its slices.
 
         `undelivered` is asked once the files are in: how many images the sender has and did not hand over.
+        With a `place`, only that one of the upload's studies is read, counted from 0.
         """
         study_reader = self.study_reader(choices, watch)
         try:
@@ -98,6 +100,8 @@ class Reader:
         except Refusal as refusal:
             yield Examined(Refused.of(source, refusal))
             return
+        if place is not None and not (studies := studies[place : place + 1]):
+            raise ChoiceError("The upload has no such study.")
         if choices.series and not any(_chosen(study, choices.series) for study in studies):
             raise ChoiceError("The upload has no axial series with that UID or number.")
         demands = replace(study_reader.demands, whole_chest=from_pacs, undelivered=undelivered())

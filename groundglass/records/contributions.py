@@ -37,7 +37,7 @@ def export(database: Database, folder: Path) -> Counter[str]:
     for key in keys:
         with database.begin() as session:
             entry = session.get(Entry, key)
-            if not (entry and entry.contributed and (reading := result_of(entry)).status == "read"):
+            if not (entry and entry.contributed and (reading := result_of(session, entry)).status == "read"):
                 continue
             OPERATOR.did(session, "export-case", key)
         pseudonym = hmac.new(secret, (entry.patient_id or entry.patient_name or key).encode(), "sha256").hexdigest()[

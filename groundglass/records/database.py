@@ -12,9 +12,15 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from groundglass.errors import DatabaseDown, SetupError
+from groundglass.records.errors import DatabaseUnwritable
 from groundglass.records.tables import Secret, Table
 
-MIGRATION_LOCK = 0x67676C73
+LOCK = 0x67676C73
+UNWRITABLE = {
+    **dict.fromkeys(("25006", "SQLITE_READONLY"), "The database is read-only."),
+    **dict.fromkeys(("53100", "SQLITE_FULL"), "The database's disk is full."),
+}
+"""By PostgreSQL's and SQLite's codes."""
 CONNECTING: dict[str, dict[str, int]] = {
     "sqlite": {"timeout": 30},
     "postgresql": {"connect_timeout": 5, "tcp_user_timeout": 30_000},
@@ -39,21 +45,31 @@ class Database:
         if self._backend == "sqlite":
             _make_private(url.database)
             event.listen(self.engine, "connect", _sqlite_settings)
+        self._lock = text("BEGIN IMMEDIATE" if self._backend == "sqlite" else f"SELECT pg_advisory_xact_lock({LOCK})")
         self._migrated, self._migrating = False, threading.Lock()
 
     @contextlib.contextmanager
-    def begin(self) -> Iterator[Session]:
-        """One short transaction. Its rows can still be read afterwards."""
+    def begin(self, alone: bool = False) -> Iterator[Session]:
+        """One short transaction, whose rows can still be read afterwards. Those that are `alone` take turns."""
         try:
             with self._migrating:
                 if not self._migrated:
                     self._migrate()
                     self._migrated = True
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                if alone:
+                    session.execute(self._lock)
                 yield session
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise DatabaseDown(f"The database cannot be used: {cause}") from None
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = getattr(error, "orig", error)
+            code = getattr(cause, "sqlstate", None) or "_".join(getattr(cause, "sqlite_errorname", "").split("_")[:2])
+            if code in UNWRITABLE:
+                # After a failover, only a new connection leads to the server that takes writes.
+                self.engine.dispose()
+                raise DatabaseUnwritable(UNWRITABLE[code]) from None
+            raise DatabaseDown("The database cannot be used: " + str(cause).partition("\n")[0]) from None
 
     def insert(self, table: type[Table]) -> Any:
         """An INSERT that takes ON CONFLICT."""
@@ -71,9 +87,8 @@ class Database:
         """In one transaction and under a lock, since replicas start together."""
         from alembic import command, config, util
 
-        lock = "BEGIN IMMEDIATE" if self._backend == "sqlite" else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
         with self.engine.begin() as connection:
-            connection.execute(text(lock))
+            connection.execute(self._lock)
             options = config.Config(attributes={"connection": connection})
             options.set_main_option("script_location", "groundglass.records:migrations")
             try:

@@ -3,12 +3,15 @@
 import zlib
 from datetime import timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, func, select, update
 
 from groundglass.errors import ChoiceError, Missing
+from groundglass.models.manifest import INDETERMINATE
+from groundglass.reading.results import Result
+from groundglass.records import history
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.history import RELEASED, SENT, WAITING, entry_in
+from groundglass.records.history import RELEASED, SENT, WAITING
 from groundglass.records.tables import DicomResult, Entry, now
 
 LEASE = timedelta(seconds=90)
@@ -17,21 +20,38 @@ LONGEST_WAIT_SECONDS = 60
 SENDER = Actor("(sender)")
 
 
-def release(database: Database, actor: Actor, key: str) -> None:
-    with database.begin() as session:
-        if entry_in(session, actor, key).delivery is None:
+def release(database: Database, actor: Actor, key: str, point: str | None = None) -> None:
+    """`point` is the operating point on the clinician's screen. The files made for the others are dropped."""
+    with history.opened(database, actor, key, alone=True) as (session, entry):
+        if entry.superseded_by:
+            raise ChoiceError("This reading is superseded, and was not released. Open the one that stands for it.")
+        if entry.delivery is None:
             raise ChoiceError("This reading has no DICOM results to send.")
-        waiting = update(Entry).where(Entry.id == key, Entry.delivery == WAITING)
-        if session.scalar(waiting.values(delivery=RELEASED, next_try=now()).returning(Entry.id)):
+        history.move_to_point(session, actor, entry, point or str(entry.operating_point))
+        if entry.delivery == WAITING:
+            if _clears_what_was_not_read(history.result_of(session, entry)):
+                raise ChoiceError("Only part of the chest was read, so this negative cannot be released. Send it all.")
+            others = DicomResult.operating_point != entry.operating_point
+            session.execute(delete(DicomResult).where(DicomResult.entry_id == key, others))
+            entry.delivery, entry.next_try = RELEASED, now()
             actor.did(session, "release", key)
 
 
+def _clears_what_was_not_read(result: Result) -> bool:
+    """No such reading is made now, but one may be waiting in an upgraded database."""
+    return (
+        result.status == "read"
+        and result.coverage != "whole"
+        and result.verdict not in (result.positive, INDETERMINATE)
+    )
+
+
 def download(database: Database, actor: Actor, key: str) -> dict[str, bytes]:
-    with database.begin() as session:
-        if entry_in(session, actor, key).delivery is None:
+    with history.opened(database, actor, key) as (session, entry):
+        at_its_point = func.coalesce(DicomResult.operating_point, entry.operating_point) == entry.operating_point
+        if not (files := session.scalars(select(DicomResult).where(DicomResult.entry_id == key, at_its_point)).all()):
             raise Missing("No DICOM results were kept for this reading.")
         actor.did(session, "export-dicom", key)
-        files = session.scalars(select(DicomResult).where(DicomResult.entry_id == key))
         return {file.name: zlib.decompress(file.content) for file in files}
 
 
@@ -56,8 +76,8 @@ def file_sent(database: Database, key: str, name: str) -> None:
 
 def finish(database: Database, key: str, trouble: str | None) -> None:
     """With trouble it is tried again, ever less often."""
-    with database.begin() as session:
-        if (entry := session.get(Entry, key)) is None:
+    with database.begin(alone=True) as session:
+        if (entry := session.get(Entry, key)) is None or (trouble and entry.superseded_by):
             return
         entry.trouble, entry.tries = trouble, entry.tries + 1
         if trouble:

@@ -10,7 +10,7 @@ from groundglass.errors import ChoiceError
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.history import entry_in
+from groundglass.records.history import opened
 from groundglass.records.tables import Entry
 
 COVID = "covid"
@@ -49,8 +49,9 @@ def confirm(database: Database, actor: Actor, key: str, diagnosis: str, contribu
         raise ChoiceError(f"The diagnosis must be one of: {', '.join(DIAGNOSES)}.")
     if contribute and not diagnosis:
         raise ChoiceError("A case can be contributed only with a confirmed diagnosis.")
-    with database.begin() as session:
-        entry = entry_in(session, actor, key)
+    with opened(database, actor, key) as (session, entry):
+        if entry.superseded_by:
+            raise ChoiceError("This reading is superseded. Give feedback on the one that stands for it.")
         if entry.probability is None:
             raise ChoiceError("This study was not read, so there is no verdict to give feedback on.")
         entry.diagnosis, entry.contributed = diagnosis or None, contribute
@@ -59,16 +60,18 @@ def confirm(database: Database, actor: Actor, key: str, diagnosis: str, contribu
 
 def site_accuracy(database: Database) -> list[Accuracy]:
     """Over all clinicians. A series that was read twice counts once, by its latest reading."""
-    confirmed = select(Entry).where(Entry.diagnosis.is_not(None), Entry.positive == COVID).order_by(Entry.created)
-    groups: dict[Any, dict[object, Entry]] = defaultdict(dict)
+    case, group = (Entry.id, Entry.patient_id, Entry.series_uid), (Entry.model, Entry.model_hash, Entry.operating_point)
+    confirmed = select(*case, *group, Entry.diagnosis, Entry.verdict, Entry.probability).where(
+        Entry.diagnosis.is_not(None), Entry.positive == COVID, Entry.superseded_by.is_(None)
+    )
+    groups: dict[Any, dict[object, Any]] = defaultdict(dict)
     with database.begin() as session:
-        for entry in session.scalars(confirmed):
-            case = (entry.patient_id, entry.series_uid or entry.id)
-            groups[entry.model, entry.model_hash, entry.operating_point][case] = entry
+        for row in session.execute(confirmed.order_by(Entry.created)):
+            groups[row.model, row.model_hash, row.operating_point][row.patient_id, row.series_uid or row.id] = row
     return [_accuracy(key, list(cases.values())) for key, cases in reversed(groups.items())]
 
 
-def _accuracy(key: tuple[str, str, str], entries: list[Entry]) -> Accuracy:
+def _accuracy(key: tuple[str, str, str], entries: list[Any]) -> Accuracy:
     from scipy.stats import mannwhitneyu
 
     ill, well = ([entry for entry in entries if (entry.diagnosis == COVID) == side] for side in (True, False))

@@ -1,26 +1,29 @@
 """The readings that were made. Every way to one goes through `visible_to`."""
 
-import json
+import contextlib
 import unicodedata
 import uuid
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
 
-from sqlalchemy import ColumnElement, delete, select, true
+from sqlalchemy import ColumnElement, delete, func, select, true
 from sqlalchemy.orm import Session
 
-from groundglass.errors import Missing
+from groundglass.errors import ChoiceError, Missing
 from groundglass.imaging.studies import Patient
-from groundglass.reading.results import Result, as_json, from_json
+from groundglass.reading.results import Reading, Result
 from groundglass.reading.study import Examined
+from groundglass.records import audit, stored
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.tables import DicomResult, Entry, now
+from groundglass.records.errors import Denied
+from groundglass.records.points import at_each_point
+from groundglass.records.tables import DicomResult, Entry, StoredResult, now
 
-WAITING, RELEASED, SENT = "waiting", "released", "sent"
+WAITING, RELEASED, SENT, WITHDRAWN = "waiting", "released", "sent", "withdrawn"
+NO_SUCH = "There is no such reading among yours. It may have been deleted."
 RETENTION = Actor("(retention)", admin=True)
 
 
@@ -33,66 +36,80 @@ class Search:
 
 @dataclass(frozen=True)
 class Outgoing:
-    """A reading's DICOM results by file name, and whether they may go to the PACS with no clinician's release."""
+    """A reading's DICOM results, and whether they may go to the PACS with no clinician's release."""
 
-    files: Mapping[str, bytes] = field(default_factory=dict)
+    files: Mapping[str | None, Mapping[str, bytes]] = field(default_factory=dict)
+    """By operating point and then by name. Those under None hold at every point."""
     at_once: bool = False
 
 
-def record(
-    database: Database, actor: Actor, examined: Examined, outgoing: Outgoing | None = None, key: str | None = None
-) -> Result:
-    """The result with its id, once it is safely stored. A `key` that is already there stores nothing."""
-    result, outgoing = replace(examined.result, id=key or uuid.uuid4().hex), outgoing or Outgoing()
-    patient = (examined.study and examined.study.patient) or Patient("", "", "")
-    accession = examined.study.accession if examined.study else ""
-    columns: dict[str, Any] = {
+def record(database: Database, actor: Actor, examined: Examined) -> Result:
+    """The result with its id, once it is safely stored."""
+    result, entry = new_entry(actor, examined)
+    with database.begin() as session:
+        add(session, actor, entry, result, Outgoing())
+    return result
+
+
+def new_entry(actor: Actor, examined: Examined) -> tuple[Result, Entry]:
+    result = replace(examined.result, id=uuid.uuid4().hex)
+    patient = (examined.study and examined.study.patient) or result.patient or Patient("", "", "")
+    searched = {
         "asked_by": actor.name,
         "source": result.source,
         "patient_name": patient.name,
         "patient_id": patient.id,
         "study_date": patient.study_date,
-        "accession": accession,
+        "accession": examined.study.accession if examined.study else "",
     }
-    columns["words"] = _folded(" ".join(columns.values()))
-    if result.status == "refused":
-        columns |= {"verdict": "refused", "finding": result.message}
-    else:
-        columns |= {
-            "series_uid": result.series.uid,
-            "verdict": result.verdict,
-            "finding": result.summary,
-            "positive": result.positive,
-            "probability": result.probabilities[result.positive],
-            "operating_point": result.operating_point.name,
-            "model": result.model,
-            "model_hash": result.model_hash,
-        }
-    entry = database.insert(Entry).values(
-        id=result.id,
-        account_id=actor.account_id,
-        result=zlib.compress(json.dumps(as_json(result)).encode(), 1),
-        delivery=(RELEASED if outgoing.at_once else WAITING) if outgoing.files else None,
-        # PostgreSQL's text cannot hold a NUL, which DICOM pads with.
-        **{name: value.replace("\0", "") if isinstance(value, str) else value for name, value in columns.items()},
+    entry = Entry(
+        id=result.id, account_id=actor.account_id, **{name: storable(text) for name, text in searched.items()}
     )
-    files = [DicomResult(entry_id=result.id, name=n, content=zlib.compress(c, 1)) for n, c in outgoing.files.items()]
-    with database.begin() as session:
-        if session.scalar(entry.on_conflict_do_nothing().returning(Entry.id)):
-            session.add_all(files)
-            actor.did(session, "reading" if result.status == "read" else "refusal", str(result.id))
-    return result
+    entry.words, entry.corrects = _folded(" ".join(searched.values())), False
+    if result.status == "refused":
+        entry.verdict, entry.finding = "refused", result.message
+    else:
+        entry.series_uid = result.series.uid and storable(result.series.uid)
+        entry.positive, entry.probability = result.positive, result.probabilities[result.positive]
+        entry.model, entry.model_hash = result.model, result.model_hash
+        _state_verdict(entry, result)
+    return result, entry
+
+
+def add(session: Session, actor: Actor, entry: Entry, result: Result, outgoing: Outgoing) -> None:
+    entry.delivery = (RELEASED if outgoing.at_once else WAITING) if outgoing.files else None
+    session.add(entry)
+    session.flush()
+    session.add(StoredResult(entry_id=entry.id, version=stored.VERSION, content=stored.pack(result)))
+    session.add_all(
+        DicomResult(entry_id=entry.id, name=name, content=zlib.compress(content, 1), operating_point=point)
+        for point, files in outgoing.files.items()
+        for name, content in files.items()
+    )
+    actor.did(session, "reading" if result.status == "read" else "refusal", entry.id)
 
 
 def visible_to(actor: Actor) -> ColumnElement[bool]:
     """What a PACS sent is nobody's own, and any clinician may have to release it."""
-    return true() if actor.admin else (Entry.account_id == actor.account_id) | Entry.account_id.is_(None)
+    # Written with OR, SQLite would fetch and sort every such row to show the newest few.
+    return true() if actor.admin else func.coalesce(Entry.account_id, actor.account_id) == actor.account_id
 
 
-def entry_in(session: Session, actor: Actor, key: str) -> Entry:
-    if key.isalnum() and (entry := session.scalar(select(Entry).where(Entry.id == key, visible_to(actor)))):
-        return entry
-    raise Missing("There is no such reading among yours. It may have been deleted.")
+@contextlib.contextmanager
+def opened(database: Database, actor: Actor, key: str, alone: bool = False) -> Iterator[tuple[Session, Entry]]:
+    """A transaction on one entry. An attempt on another's is answered as if it were not there, and audited."""
+    try:
+        with database.begin(alone) as session:
+            query = select(Entry, visible_to(actor)).where(Entry.id == key)
+            if not (key.isalnum() and (found := session.execute(query).first())):
+                raise Missing(NO_SUCH)
+            entry, visible = found
+            if not visible:
+                raise Denied(NO_SUCH)
+            yield session, entry
+    except Denied:
+        audit.note(database, actor, "denied", key)
+        raise
 
 
 def worklist(database: Database, actor: Actor, search: Search, start: int, count: int, action: str) -> Sequence[Entry]:
@@ -100,21 +117,63 @@ def worklist(database: Database, actor: Actor, search: Search, start: int, count
     exact = {Entry.verdict: search.verdict, Entry.delivery: search.delivery}
     conditions = [column == _folded(value) for column, value in exact.items() if value]
     conditions += [Entry.words.contains(word, autoescape=True) for word in _folded(search.words).split()[:20]]
-    query = select(Entry).where(visible_to(actor), *conditions).order_by(Entry.created.desc(), Entry.id)
+    query = select(Entry).where(visible_to(actor), Entry.superseded_by.is_(None), *conditions)
     with database.begin() as session:
         actor.did(session, action)
-        return session.scalars(query.offset(start).limit(count)).all()
+        return session.scalars(query.order_by(Entry.created.desc(), Entry.id).offset(start).limit(count)).all()
 
 
-def open_entry(database: Database, actor: Actor, key: str, action: str) -> tuple[Entry, Result]:
+def open_entry(database: Database, actor: Actor, key: str) -> tuple[Entry, Result]:
+    with opened(database, actor, key) as (session, entry):
+        actor.did(session, "view", key)
+        return entry, result_of(session, entry)
+
+
+def note_export(database: Database, actor: Actor, key: str, how: str) -> None:
+    with opened(database, actor, key) as (session, _):
+        actor.did(session, f"export-{how}", key)
+
+
+def superseded_by(database: Database, actor: Actor, key: str) -> Sequence[Entry]:
+    """Oldest first."""
+    query = select(Entry).where(Entry.superseded_by == key, visible_to(actor)).order_by(Entry.created)
     with database.begin() as session:
-        entry = entry_in(session, actor, key)
-        actor.did(session, action, key)
-        return entry, result_of(entry)
+        return session.scalars(query).all()
 
 
-def result_of(entry: Entry) -> Result:
-    return from_json(zlib.decompress(entry.result))
+def result_of(session: Session, entry: Entry) -> Result:
+    """At the operating point that was last chosen."""
+    result = _as_stored(session, entry)
+    return at_each_point(result)[str(entry.operating_point)] if result.status == "read" else result
+
+
+def choose_point(database: Database, actor: Actor, key: str, name: str) -> None:
+    with opened(database, actor, key, alone=True) as (session, entry):
+        move_to_point(session, actor, entry, name)
+
+
+def move_to_point(session: Session, actor: Actor, entry: Entry, name: str) -> None:
+    """Make the verdict at that operating point the one that is listed, counted and released."""
+    if name == entry.operating_point:
+        return
+    result = _as_stored(session, entry)
+    if result.status == "refused" or name not in at_each_point(result):
+        raise ChoiceError("This reading has no such operating point.")
+    if cause := _why_settled(session, entry):
+        raise ChoiceError(f"The operating point stays at “{entry.operating_point}”: {cause}.")
+    _state_verdict(entry, at_each_point(result)[name])
+    actor.did(session, "choose-point", entry.id)
+
+
+def _why_settled(session: Session, entry: Entry) -> str | None:
+    if entry.superseded_by:
+        return "this reading is superseded"
+    if entry.delivery not in (None, WAITING):
+        return "the results were released at it"
+    for_a_point = (DicomResult.entry_id == entry.id, DicomResult.operating_point.is_not(None))
+    if entry.delivery and not session.scalar(select(DicomResult.name).where(*for_a_point).limit(1)):
+        return "the DICOM results were made at it alone"
+    return None
 
 
 def may_delete(actor: Actor, entry: Entry) -> bool:
@@ -122,22 +181,41 @@ def may_delete(actor: Actor, entry: Entry) -> bool:
 
 
 def remove(database: Database, actor: Actor, key: str) -> None:
-    with database.begin() as session:
-        if not may_delete(actor, entry_in(session, actor, key)):
-            raise Missing("Only an admin can delete a study that the PACS sent.")
-        session.execute(delete(Entry).where(Entry.id == key))
-        actor.did(session, "delete", key)
+    with opened(database, actor, key) as (session, entry):
+        if not may_delete(actor, entry):
+            raise Denied("Only an admin can delete a study that the PACS sent.")
+        _remove(session, actor, [key])
 
 
 def remove_older(database: Database, days: int) -> None:
     old = select(Entry.id).where(Entry.created < now() - timedelta(days=days)).limit(200)
     while True:
         with database.begin() as session:
-            keys = session.scalars(delete(Entry).where(Entry.id.in_(old)).returning(Entry.id)).all()
-            for key in keys:
-                RETENTION.did(session, "delete", key)
-        if not keys:
-            return
+            if not (keys := session.scalars(old).all()):
+                return
+            _remove(session, RETENTION, keys)
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL, which DICOM pads with."""
+    return text.replace("\0", "")
+
+
+def _remove(session: Session, actor: Actor, keys: Sequence[str]) -> None:
+    """With the entries that they supersede, which no list would show."""
+    for column in (Entry.superseded_by, Entry.id):
+        for key in session.scalars(delete(Entry).where(column.in_(keys)).returning(Entry.id)).all():
+            actor.did(session, "delete", key)
+
+
+def _as_stored(session: Session, entry: Entry) -> Result:
+    if not (row := session.get(StoredResult, entry.id)):
+        raise Missing(NO_SUCH)
+    return stored.unpack(row.content, row.version)
+
+
+def _state_verdict(entry: Entry, reading: Reading) -> None:
+    entry.operating_point, entry.verdict, entry.finding = reading.operating_point.name, reading.verdict, reading.summary
 
 
 def _folded(text: str) -> str:

@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import ForeignKey, Index, MetaData, Text
+from sqlalchemy import BigInteger, ForeignKey, Index, MetaData, Text, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+_SUPERSEDED = text("superseded_by IS NOT NULL")
 
 
 def now() -> datetime:
@@ -67,10 +69,13 @@ class Secret(Table):
 
 
 class Entry(Table):
-    """A reading or a refusal in the history. The columns beside `result` are there to list and search by."""
+    """A reading or a refusal in the history: what it is listed and searched by. Keep large values out of it."""
 
     __tablename__ = "history"
-    __table_args__ = (Index("ix_history_account_id", "account_id", "created"),)
+    __table_args__ = (
+        Index("ix_history_account_id", "account_id", "created"),
+        Index("ix_history_superseded_by", "superseded_by", sqlite_where=_SUPERSEDED, postgresql_where=_SUPERSEDED),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     created: Mapped[datetime] = mapped_column(default=now, index=True)
@@ -90,17 +95,45 @@ class Entry(Table):
     positive: Mapped[str | None]
     probability: Mapped[float | None]
     operating_point: Mapped[str | None]
+    """The one last chosen. The verdict and the finding are those at it."""
     model: Mapped[str | None]
     model_hash: Mapped[str | None]
-    result: Mapped[bytes] = mapped_column(deferred=True)
-    """The API's JSON, key slices included, compressed with zlib."""
     diagnosis: Mapped[str | None]
     contributed: Mapped[bool] = mapped_column(default=False)
     delivery: Mapped[str | None] = mapped_column(index=True)
-    """Of its DICOM results: `waiting`, `released` or `sent`."""
+    """Of its DICOM results: `waiting`, `released`, `sent`, or `withdrawn` if superseded on the way."""
     tries: Mapped[int] = mapped_column(default=0)
     next_try: Mapped[datetime] = mapped_column(default=now)
     trouble: Mapped[str | None]
+    study_uid: Mapped[str | None] = mapped_column(index=True)
+    """Only of a study from a PACS."""
+    superseded_by: Mapped[str | None]
+    """The entry that now stands for its study. Lists leave a superseded one out."""
+    corrects: Mapped[bool] = mapped_column(default=False)
+    """Results of an entry that it supersedes were released to the PACS."""
+    late_images: Mapped[int] = mapped_column(default=0)
+    """Images of its study that came too late to be read with the others."""
+
+
+class StoredResult(Table):
+    """Apart from its entry, because SQLite reads through a large value to reach the columns after it."""
+
+    __tablename__ = "results"
+
+    entry_id: Mapped[str] = mapped_column(ForeignKey("history.id", ondelete="CASCADE"), primary_key=True)
+    version: Mapped[int]
+    content: Mapped[bytes]
+    """See `stored`."""
+
+
+class Image(Table):
+    """An image that a PACS sent, as digests, by which it is known if it comes again."""
+
+    __tablename__ = "images"
+
+    entry_id: Mapped[str] = mapped_column(ForeignKey("history.id", ondelete="CASCADE"), primary_key=True)
+    instance: Mapped[int] = mapped_column(BigInteger, primary_key=True, index=True)
+    identity: Mapped[int] = mapped_column(BigInteger)
 
 
 class DicomResult(Table):
@@ -111,6 +144,18 @@ class DicomResult(Table):
     content: Mapped[bytes]
     """A DICOM file, compressed with zlib."""
     sent: Mapped[bool] = mapped_column(default=False)
+    operating_point: Mapped[str | None]
+    """Of a file that states a verdict, where there is one such file for each point."""
+
+
+class Process(Table):
+    """A listener or the app, and what keeps it from its work."""
+
+    __tablename__ = "processes"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    fault: Mapped[str | None]
+    heard: Mapped[datetime]
 
 
 class Event(Table):

@@ -9,9 +9,9 @@ from flask_talisman import Talisman
 
 from groundglass.logs import log_failure
 from groundglass.settings import Settings, bundled, read_settings
-from groundglass.web import api, failures, filters, live, local, pacs, pages
+from groundglass.web import api, exports, failures, filters, live, local, pacs, pages
 from groundglass.web.loading import Loader, reader_of
-from groundglass.web.uploads import UploadRequest
+from groundglass.web.uploads import UploadRequest, limit_the_body
 
 POLICY = {
     **dict.fromkeys(("default-src", "frame-ancestors", "base-uri"), "'none'"),
@@ -57,8 +57,9 @@ def unguarded_app(settings: Settings) -> Flask:
         session_cookie_secure=False,
         strict_transport_security_include_subdomains=False,
     )
-    for part in (pages, live, api, pacs, failures, filters):
+    for part in (pages, live, api, exports, pacs, failures, filters):
         app.register_blueprint(part.blueprint)
+    app.before_request(limit_the_body)
     app.after_request(_uncached)
     return app
 

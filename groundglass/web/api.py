@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from flask import Blueprint, current_app
+from flask import Blueprint, current_app, g
 from flask.typing import ResponseReturnValue
 
 from groundglass import __version__
@@ -15,6 +15,7 @@ from groundglass.web.openapi import described, description
 from groundglass.web.uploads import read_request, status_of
 
 blueprint = Blueprint("api", __name__)
+Status = Literal["ok", "listener-fault", "no-default-model"]
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,14 @@ class Models:
 
 @dataclass(frozen=True)
 class Health:
-    status: Literal["ok", "no-default-model"]
+    status: Status
     version: str
     runtime: str
     device: str
     models: list[str]
     failed_models: list[str]
+    faults: list[str]
+    """What keeps the PACS listeners from their work. The app itself serves on."""
 
 
 @blueprint.post("/api/v1/readings")
@@ -74,7 +77,9 @@ def health() -> ResponseReturnValue:
     reader = reader_of()
     ready, runtime = DEFAULT in reader.classifiers, reader.runtime
     loaded, failed = list(reader.classifiers), list(reader.faults)
-    state = Health("ok" if ready else "no-default-model", __version__, runtime.name, runtime.device, loaded, failed)
+    faults = g.get("faults", [])
+    status: Status = "no-default-model" if not ready else "listener-fault" if faults else "ok"
+    state = Health(status, __version__, runtime.name, runtime.device, loaded, failed, faults)
     return vars(state), 200 if ready else 503
 
 

@@ -10,7 +10,7 @@ from flask import Response
 
 def attachment(content: bytes | Iterator[bytes], name: str) -> Response:
     headers = {"Content-Disposition": f"attachment; filename={name}"}
-    return Response(content, headers=headers, mimetype=mimetypes.guess_type(name)[0])
+    return Response(content, headers=headers, mimetype=mimetypes.guess_type(name)[0] or "application/gzip")
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:

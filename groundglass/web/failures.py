@@ -13,9 +13,10 @@ from werkzeug.exceptions import (
 
 from groundglass.errors import ChoiceError, DatabaseDown, Missing, PeerError, Refusal, SetupError
 from groundglass.reading.results import Refused, as_json
+from groundglass.records.errors import DatabaseUnwritable
 from groundglass.web.loading import loader_of
 from groundglass.web.pages import result_page
-from groundglass.web.uploads import UPLOAD
+from groundglass.web.uploads import NO_FILE, TAKE_SCANS, UPLOAD
 
 blueprint = Blueprint("failures", __name__)
 
@@ -32,7 +33,7 @@ def past_limit(refusal: Refusal) -> ResponseReturnValue:
 @blueprint.app_errorhandler(RequestEntityTooLarge)
 def too_large(error: RequestEntityTooLarge) -> ResponseReturnValue:
     if request.max_content_length != loader_of().settings.max_upload_bytes:
-        return failed(error)
+        return failed(BadRequest(NO_FILE) if request.endpoint in TAKE_SCANS else error)
     return past_limit(Refusal.past_limit("max_upload_bytes", loader_of().settings.max_upload_bytes, "bytes an upload"))
 
 
@@ -47,13 +48,21 @@ def peer_failed(error: PeerError) -> ResponseReturnValue:
 
 
 @blueprint.app_errorhandler(SetupError)
-def unavailable(error: SetupError) -> ResponseReturnValue:
+@blueprint.app_errorhandler(OSError)
+def unavailable(error: SetupError | OSError) -> ResponseReturnValue:
     return failed(ServiceUnavailable(told_of(error), retry_after=5))
 
 
-def told_of(error: SetupError) -> str:
+def told_of(error: SetupError | OSError) -> str:
     """The cause is for the operator's log."""
+    if isinstance(error, OSError):
+        # Its text may name a file.
+        cause = error.strerror or type(error).__name__
+        current_app.logger.error("The machine reports: %s.", cause)
+        return f"The server's machine reports: {cause}. Nothing is wrong with the scan. Tell the operator."
     current_app.logger.error("%s", error)
+    if isinstance(error, DatabaseUnwritable):
+        return f"{error} Try again in a moment; if it lasts, tell the operator."
     if isinstance(error, DatabaseDown):
         return "The database cannot be reached just now. Try again in a moment."
     return "The server is not set up for this. Tell the operator, whose log says why."

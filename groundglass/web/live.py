@@ -85,7 +85,7 @@ def _messages(events: Iterator[dict[str, Any] | Result]) -> Iterator[dict[str, A
         yield {"table": render_template("studies.html", results=results)}
     except (ChoiceError, PeerError) as error:
         yield {"message": str(error)}
-    except SetupError as error:
+    except (SetupError, OSError) as error:
         yield {"message": told_of(error)}
     except Exception:
         current_app.log_exception(sys.exc_info())

@@ -10,7 +10,11 @@ from groundglass import __version__
 
 View = TypeVar("View", bound=Callable[..., Any])
 Answers = dict[int, tuple[type | None, str]]
-FILES = {"type": "array", "items": {"type": "string", "format": "binary"}, "description": "DICOM, pictures or zips."}
+FILES = {
+    "type": "array",
+    "items": {"type": "string", "format": "binary"},
+    "description": "DICOM, volume files, pictures, or archives of them.",
+}
 
 _operations: dict[Callable[..., Any], tuple[Answers, type | None]] = {}
 

@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Iterator
-from functools import cached_property
-from typing import IO, Any, cast
+from functools import cached_property, partial
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from flask import Request, g, request
 from pydantic import TypeAdapter, ValidationError
@@ -16,10 +16,19 @@ from groundglass.reading.scoring import Watch
 from groundglass.reading.study import Examined
 from groundglass.web.loading import loader_of, reader_of
 
+if TYPE_CHECKING:
+    from groundglass.pacs.archive import Retrieval
+
 UPLOAD = "upload"
 PACS_STUDY = "pacs_study"
 """The field that names a study on the DICOMweb server, in place of files."""
+PLACE = "place"
+"""The field by which the page, sending the same files again, asks for one of their studies."""
 CHOICES = TypeAdapter(Choices)
+NO_FILE = "No file arrived. Send a scan in the multipart field named files, as curl -F files=@scan.zip does."
+LARGEST_FORM = 2**16
+"""For every request but a multipart one with scans: any other body is parsed in memory."""
+TAKE_SCANS = {"pages.predict", "live.predict", "api.readings", "exports.dicom", "exports.labels"}
 
 
 class Part(io.IOBase):
@@ -60,28 +69,46 @@ class UploadRequest(Request):
             self.spool.close()
 
 
+def limit_the_body() -> None:
+    if request.endpoint not in TAKE_SCANS or request.mimetype != "multipart/form-data":
+        request.max_content_length = LARGEST_FORM
+
+
 def read_request(watch: Watch | None = None) -> Iterator[Result]:
     """Parses the current request now. The results come as they are asked for, on any thread."""
-    examined, from_pacs = examine_request(watch), bool(request.form.get(PACS_STUDY))
+    retrieval = _retrieval()
+    examined = _examine(retrieval, watch)
     if keep := g.get("keep"):
-        return (keep(item, from_pacs) for item in examined)
+        return (keep(item, retrieval.instances if retrieval else ()) for item in examined)
     return (item.result for item in examined)
 
 
-def examine_request(watch: Watch | None = None) -> Iterator[Examined]:
-    spool = cast(UploadRequest, request).spool
-    if study := request.form.get(PACS_STUDY):
-        from groundglass.pacs.archive import Archive
+def examine_request() -> Iterator[Examined]:
+    """As `read_request`, with the slices, and with nothing put in the history."""
+    return _examine(_retrieval(), None)
 
-        fetched = Archive(loader_of().settings).files(study, "PACS", spool)
-        return reader_of().examine("PACS", fetched, _choices(), spool, watch)
+
+def _retrieval() -> "Retrieval | None":
+    if not (study := request.form.get(PACS_STUDY)):
+        return None
+    from groundglass.pacs.archive import Archive
+
+    return Archive(loader_of().settings).retrieval(study)
+
+
+def _examine(retrieval: "Retrieval | None", watch: Watch | None) -> Iterator[Examined]:
+    spool = cast(UploadRequest, request).spool
+    examine = partial(reader_of().examine, place=request.form.get(PLACE, type=int))
+    if retrieval:
+        fetched, undelivered = retrieval.files("PACS", spool), lambda: retrieval.undelivered
+        return examine("PACS", fetched, _choices(), spool, watch, from_pacs=True, undelivered=undelivered)
     parts = ((cast(Part, upload.stream), upload.filename or "") for upload in request.files.getlist("files"))
     # A file input left empty is sent as a part with no name and no bytes.
     files = [part.file(name) for part, name in parts if name or part.size]
     if not files:
-        raise ChoiceError("No file arrived. Send a scan in the multipart field named files.")
+        raise ChoiceError(NO_FILE)
     source = files[0].origin if len({file.origin for file in files}) == 1 else UPLOAD
-    return reader_of().examine(source, files, _choices(), spool, watch)
+    return examine(source, files, _choices(), spool, watch)
 
 
 def take_spool() -> Spool:

@@ -8,13 +8,12 @@ from sqlalchemy import select, update
 
 from groundglass import cli
 from groundglass.records.tables import Account, Credential, Event, now
-from tests.deployment import PASSWORD, Hospital, bearer, csrf_in, log_in, staffed
+from tests.deployment import PASSWORD, Hospital, bearer, csrf_in, log_in, only_sqlite, staffed
 from tests.phantom import chest, dataset, named
 from tests.support import form
 
 SCAN = named([dataset(chest(0.4, "right"), PatientName="Secret^Name")])
 PROXY = {"X-Forwarded-Proto": "https", "X-Forwarded-For": "192.0.2.7", "Referer": "https://ct.example/"}
-only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def routes(app, key="0" * 32):
@@ -57,6 +56,9 @@ def test_one_clinician_cannot_reach_anothers_reading(hospital):
             assert "Secret" not in text, path
     assert all("Secret Name" in client.get(f"/history/{key}").text for client in (owner, admin))
     assert [other.get(path).status_code for path in ("/audit", "/audit/csv", "/metrics")] == [403] * 3
+    with hospital.database.begin() as session:
+        denied = session.scalars(select(Event.actor).where(Event.action == "denied", Event.subject == key)).all()
+    assert denied == ["second" for method, _ in with_key if method != "OPTIONS"]
 
 
 @only_sqlite

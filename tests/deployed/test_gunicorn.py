@@ -67,7 +67,7 @@ def test_a_wrong_database_stops_the_start_with_one_line():
 
 
 def test_each_gpu_gets_one_worker_and_a_new_worker_takes_the_free_one(monkeypatch, tmp_path):
-    monkeypatch.setattr("groundglass.models.runtime.visible_gpus", lambda: ["2", "5", "7"])
+    monkeypatch.setattr("groundglass.models.gpus.visible_gpus", lambda: ["2", "5", "7"])
     monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
     config, server = runpy.run_path(str(ROOT / "gunicorn.conf.py")), SimpleNamespace(WORKERS={})
     for pid in (*range(config["workers"]), 1):

@@ -12,6 +12,7 @@ from groundglass import cli
 from groundglass.models.store import sha256
 from groundglass.records import feedback, history
 from groundglass.records.tables import Entry, now
+from tests.deployment import Hospital, staffed
 from tests.phantom import chest, dataset, named, volume
 from tests.support import ROOT, form
 
@@ -45,6 +46,20 @@ def test_a_reading_comes_back_as_it_was_answered(hospital):
     assert [(item["asked_by"], item["verdict"]) for item in listed] == [("first", "refused")] * 2 + [
         ("first", reading["verdict"])
     ]
+
+
+def test_the_chosen_operating_point_is_kept(sqlite_url, clear):
+    staffed(sqlite_url)
+    client = Hospital(sqlite_url, clear).visit("first")
+    [reading] = client.post("/api/v1/readings", data=form(named(volume(3)), model="clear", threshold=0.9)).json[
+        "readings"
+    ]
+    for point, verdict in (("few-false-negatives", "covid"), ("threshold", "non-covid")):
+        assert client.post(f"/history/{reading['id']}/point", data={"operating_point": point}).status_code == 204
+        [row] = table(client.post("/history/csv"))
+        [kept] = client.get(f"/api/v1/readings/{reading['id']}").json["readings"]
+        assert (row["operating_point"], row["verdict"], kept["verdict"]) == (point, verdict, verdict)
+    assert kept == reading
 
 
 def test_search_and_export(hospital):

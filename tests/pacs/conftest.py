@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from tests.pacs.peers import PLUGIN, Orthanc, Ward
-from tests.support import require
+from tests.pacs.peers import PLUGIN, Desk, Orthanc, Ward
+from tests.support import free_port, require
 
 
 @pytest.fixture
@@ -35,3 +35,9 @@ def ward(sqlite_url, reader, tmp_path, stopped_orthanc):
     for line in made.log.read_text().splitlines() if made.log.exists() else []:
         assert json.loads(line)["level"] != "ERROR"
         assert not any(word in line for word in ("MIDRC", "Phantom", "PH-1", "1.2.3"))
+
+
+@pytest.fixture
+def desk(database_url, clear, tmp_path):
+    yield (made := Desk(Ward(database_url, clear, tmp_path, free_port()), clear))
+    made.entity.shutdown()

@@ -19,8 +19,8 @@ def url(orthanc, sqlite_url, reader, tmp_path):
     assert "MIDRC" not in (tmp_path / "log").read_text()
 
 
-def test_find_read_download_and_release_in_the_browser(orthanc, dicom, visit, audit):
-    study = orthanc.store(contents(dicom / "chest/covid-whole"))
+def test_find_read_download_and_release_in_the_browser(orthanc, dicom, visit, audit, read):
+    study = orthanc.store(files := contents(dicom / "chest/covid-whole"))
     page = visit()
     page.get_by_label("Name").fill("first")
     page.get_by_label("Password").fill(PASSWORD)
@@ -29,15 +29,25 @@ def test_find_read_download_and_release_in_the_browser(orthanc, dicom, visit, au
     with page.expect_navigation():
         page.get_by_role("button", name="Find").click()
     page.get_by_role("button", name="Read this study").click()
-    expect(page.locator("[data-verdict]:visible")).to_have_attribute("data-verdict", "covid")
+    expect(page.locator("[data-verdict]:visible")).to_have_attribute("data-verdict", read(files)[0]["verdict"])
     audit(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download DICOM results").click()
     assert len(zipfile.ZipFile(download.value.path()).namelist()) == 3
     assert orthanc.results(study) == []
     page.get_by_role("link", name="Open in the history").click()
-    page.get_by_role("button", name="Release to the PACS").click()
+    page.get_by_label("Few false negatives").check()
+    shown = page.locator("[data-verdict]:visible").inner_text()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Release to the PACS").click()
     until(lambda: orthanc.results(study) == ["OT", "SEG", "SR"])
+    texts = {item.value for item in orthanc.reports()[0].iterall() if item.keyword == "TextValue"}
+    assert shown in texts
+    assert any("operating point few-false-negatives" in text for text in texts)
+    page.get_by_label("Balanced").click()
+    expect(page.get_by_role("alert")).to_contain_text("the results were released at it")
+    expect(page.get_by_label("Few false negatives")).to_be_checked()
+    assert "400" in visit.complaints.pop()
 
 
 def test_searches_are_exact_and_trouble_is_told(stopped_orthanc, sqlite_url, reader, caplog):

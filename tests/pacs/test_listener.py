@@ -16,22 +16,11 @@ from groundglass.pacs.listener import MOST_BEGINNINGS
 from groundglass.pacs.receiving import SYNTAXES
 from groundglass.pacs.spool import PacsSpool
 from tests import encodings
-from tests.pacs.peers import Ward
+from tests.pacs.peers import Ward, send
 from tests.phantom import chest, dataset, named, volume
 from tests.support import contents, until
 
 THREE = ["OT", "SEG", "SR"]
-
-
-def send(ward, items, caller="SCANNER"):
-    """The status of each."""
-    entity = AE(caller)
-    for syntax in {item.file_meta.TransferSyntaxUID for item in items}:
-        entity.add_requested_context(CTImageStorage, syntax)
-    association = entity.associate("127.0.0.1", ward.port)
-    statuses = [association.send_c_store(item).Status for item in items]
-    association.release()
-    return statuses
 
 
 @pytest.mark.parametrize("way_back", ["peer", "dicomweb"])
@@ -58,7 +47,7 @@ def test_orthanc_sends_a_study_and_gets_the_results_once_they_are_released(way_b
     assert (orthanc.results(), len(orthanc.ask("GET", "studies"))) == (THREE, 1)
 
 
-def test_dcmtk_sends_and_only_named_callers_get_in(orthanc, ward, dicom, tool):
+def test_dcmtk_sends_and_only_named_callers_get_in(orthanc, ward, dicom, tool, read):
     def run(program, caller, *arguments):
         command = [tool(program), "-aet", caller, "127.0.0.1", str(ward.port), *arguments]
         return subprocess.run(command, capture_output=True, env={"TCP_NODELAY": "1"}).returncode
@@ -71,7 +60,8 @@ def test_dcmtk_sends_and_only_named_callers_get_in(orthanc, ward, dicom, tool):
         assert run("storescu", "STRANGER", "-xs", "+sd", dicom / "chest/covid-part") != 0
         assert run("storescu", "SCANNER", "-xs", "+sd", dicom / "chest/covid-whole") == 0
         [entry] = ward.delivered()
-    assert (entry.verdict, orthanc.results()) == ("covid", THREE)
+    assert (len(ward.entries()), orthanc.results()) == (1, THREE)
+    assert entry.probability == read(contents(dicom / "chest/covid-whole"))[0]["probabilities"]["covid"]
     assert "Turned away 'STRANGER'" in ward.log.read_text()
 
 

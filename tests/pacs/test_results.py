@@ -12,10 +12,14 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from groundglass import cli
+from groundglass.imaging.files import Spool
 from groundglass.imaging.window import lung_window
+from groundglass.pacs.results import with_results
+from groundglass.reading.reader import Choices
 from tests.encodings import enhanced, in_syntax
+from tests.pacs.peers import pattern_in
 from tests.phantom import SIDE, chest, dataset, named, picture, volume, zipped
-from tests.support import contents, form, write
+from tests.support import contents, form, in_spool, write
 
 HEIGHTS = np.linspace(0, 1, 12)
 ILL = range(3, 6)
@@ -111,7 +115,9 @@ def test_validators_accept_the_results_of_real_studies(study, dicom, results, to
         made = pydicom.dcmread(path)
         assert (made.StudyInstanceUID, made.PatientID) == (original.StudyInstanceUID, original.PatientID)
         assert "AI, unverified, for research use" in made.SeriesDescription
-    dump = subprocess.run([tool("dsrdump"), "+Pl", "+Pt", files["report"]], capture_output=True, text=True, check=True)
+    # dcmtk checks values only in ASCII and Latin-1.
+    subprocess.run([tool("dcmconv"), "+L1", files["report"], latin := files["report"].with_name("latin")], check=True)
+    dump = subprocess.run([tool("dsrdump"), "+Pl", "+Pt", latin], capture_output=True, text=True, check=True)
     assert not dump.stderr
     assert all(
         words in dump.stdout for words in ("TID 1500", "UNVERIFIED", reading["summary"], reading["model_version"])
@@ -152,12 +158,78 @@ def test_the_report_says_what_the_reading_does(side, results):
         (["PatientName", "PatientID", "StudyDate", "SliceThickness"], 3, None),
         (["FrameOfReferenceUID"], 2, "No Segmentation"),
         (["ImageOrientationPatient", "ImagePositionPatient"], 2, "No Segmentation"),
+        (["PixelSpacing"], 2, "No Segmentation"),
         (["StudyInstanceUID"], 0, "lack valid UIDs"),
     ],
 )
 def test_an_anonymised_study_gets_what_can_be_made(removed, kinds, note, results):
     reading, files = results(named(dataset(chest(0.4), z, **dict.fromkeys(removed)) for z in range(3)))
     assert (len(files), [note in text for text in reading["notes"]]) == (kinds, [True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [
+        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎=やまだ^たろう"),
+        (["", "ISO 2022 IR 149"], "Hong^Gildong=洪^吉洞=홍^길동"),
+        ("ISO 2022 IR 100", "Müller^Zoë"),
+        ("ISO_IR 144", "Иванов^Иван"),
+        ("ISO_IR 6", "Plain^Name"),
+        ("", "Plain^Name"),
+    ],
+    ids=["japanese", "korean", "latin", "cyrillic", "ascii", "empty"],
+)
+def test_every_character_set_gets_all_three_with_the_name_intact(character_set, name, results):
+    (procedure := pydicom.Dataset()).update({"CodeValue": "1", "CodingSchemeDesignator": "99X", "CodeMeaning": name})
+    fields = {"SpecificCharacterSet": character_set, "PatientName": name, "ProcedureCodeSequence": [procedure]}
+    _, files = results(named(volume(4, **fields)))
+    made = [pydicom.dcmread(path) for path in files.values()]
+    assert [(one.SpecificCharacterSet, one.PatientName) for one in made] == [("ISO_IR 192", name)] * 3
+    assert {one.ProcedureCodeSequence[0].CodeMeaning for one in made} == {name}
+
+
+@pytest.mark.parametrize("saved_as", [list, lambda items: [enhanced(items)]], ids=["slices", "enhanced"])
+def test_placeholders_and_rounding_cost_no_result(saved_as, results):
+    items = volume(6, PatientSex="U", PatientBirthDate="00000000", StudyDate="2020.04.01", StudyTime="25:61")
+    for place, item in enumerate(items):
+        item.ImageOrientationPatient = [1, place * 1e-6, 0, 0, 1, 0]
+    reading, files = results(named(saved_as(items)))
+    made = [pydicom.dcmread(path) for path in files.values()]
+    assert [(one.PatientSex, one.PatientBirthDate, one.StudyDate) for one in made] == [("", "", "20200401")] * 3
+    assert reading["notes"] == []
+
+
+def test_the_segmentation_of_pixels_that_are_not_square_lies_on_the_sources_grid(results):
+    pixels = np.ascontiguousarray(chest()[::2])
+    _, files = results(named(dataset(pixels, z, PixelSpacing=[2.7, 1.35]) for z in range(3)))
+    segmentation = pydicom.dcmread(files["segmentation"])
+    marked, lungs = segmentation.pixel_array.any(axis=0), pixels < -500
+    lungs[:35] = lungs[95:] = lungs[:, :34] = lungs[:, 222:] = False
+    assert segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing == [2.7, 1.35]
+    assert (marked & lungs).sum() / (marked | lungs).sum() > 0.8
+
+
+def test_no_report_says_absent_for_part_of_a_chest_and_unread_images_are_counted(clear):
+    def verdict_and_report(files):
+        with Spool() as spool:
+            [examined] = clear.examine("scan", in_spool(files, spool), Choices("clear"), spool)
+            [report] = [content for name, content in with_results(examined)[1].items() if "report" in name]
+        return examined.result.verdict, hd.sr.srread(io.BytesIO(report))
+
+    verdict, report = verdict_and_report(named(volume(16)[5:9]))
+    assert (verdict, pattern_in(report)) == ("non-covid", "Indeterminate")
+    files = named(volume(16))
+    verdict, report = verdict_and_report(files | {name: files[name][:9000] for name in ("7.dcm", "8.dcm")})
+    assert (verdict, pattern_in(report)) == ("indeterminate", "Indeterminate")
+    texts = " ".join(item.value for item in report.iterall() if item.keyword == "TextValue")
+    assert all(words in texts for words in ("and not read: 2.", "part of the lungs may not have been read"))
+
+
+def test_a_mistake_of_ours_is_not_blamed_on_the_headers(results, monkeypatch, caplog):
+    monkeypatch.setattr("groundglass.pacs.results.report", lambda: None)
+    reading, _ = results(named(volume(4)))
+    assert ["Groundglass failed" in note for note in reading["notes"]] == [True]
+    assert "TypeError in the DICOM results" in caplog.text
 
 
 def test_the_page_downloads_the_chosen_study_alone(client):

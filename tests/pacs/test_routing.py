@@ -1,7 +1,7 @@
 import pytest
 from pydicom import Dataset
 
-from groundglass.pacs.routing import age_of
+from groundglass.imaging.patients import age_of
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from groundglass.errors import SetupError
+from benchmarks.history import bytes_read, fill, questions
+from groundglass.errors import DatabaseDown, SetupError
 from groundglass.records import accounts
+from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.records.tables import Table
 from tests.deployment import PASSWORD, staffed
@@ -29,6 +31,21 @@ def test_replicas_that_start_together_migrate_once(database_url, monkeypatch):
         assert list(pool.map(add, "abc")) == [0] * 3
         assert len(set(pool.map(Database(database_url).secret, ["cookies"] * 6))) == 1
     assert len(accounts.everyone(Database(database_url))) == 3
+
+
+def test_lists_and_accuracy_read_no_stored_result(sqlite_url):
+    database = staffed(sqlite_url)
+    fill(database, 1, count=100, result_bytes=240_000)
+    for name, work in questions(database, Actor("first", 1)).items():
+        work()
+        assert bytes_read(database, work) < 240_000, name
+
+
+def test_a_full_sqlite_says_so(sqlite_url):
+    database = staffed(sqlite_url)
+    with pytest.raises(DatabaseDown, match="disk is full"), database.begin() as session:
+        session.execute(text("PRAGMA max_page_count = 1"))
+        session.execute(text("INSERT INTO secrets VALUES ('large', zeroblob(100000))"))
 
 
 def test_no_two_sites_share_a_secret(tmp_path):

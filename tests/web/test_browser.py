@@ -3,11 +3,15 @@
 import csv
 import io
 import json
+import tarfile
 
+import numpy as np
 import pytest
+import SimpleITK as sitk
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
+from groundglass.reading.verdicts import percent
 from tests.phantom import named, picture, volume, zipped
 from tests.reading.test_real_scans import greys
 from tests.support import contents, numbers, post, write
@@ -70,7 +74,7 @@ def test_the_page_shows_the_apis_reading(study, chest, page, url, audit):
         assert fact in page.locator(".identity").inner_text()
     assert shown(page) == reading["key_slices"][0]["index"]
     assert page.locator(".side").all_inner_texts() == ["R", "L"]
-    assert page.locator(".members tr").count() == 4
+    assert page.locator(".members tr").count() == 1 + len(reading["members"])
     assert page.locator("body").inner_text().count("not a certified medical device") == 1
     assert numbers(json.loads(downloaded(page, "Download JSON"))) == numbers(reading)
     audit(page)
@@ -188,7 +192,7 @@ def test_an_operating_point_changes_the_verdict_the_text_and_the_download(chest,
     for point in post(url, contents(chest / "negative-with-opacities")).json()["readings"][0]["operating_points"]:
         page.get_by_label(point["name"].replace("-", " ")).check()
         expect(verdict(page)).to_have_text(point["summary"])
-        expect(page.locator("tr:has(:checked)")).to_contain_text(f"{point['sensitivity']:.0%}")
+        expect(page.locator("tr:has(:checked)")).to_contain_text(percent(point["sensitivity"]))
         page.locator("[data-action=copy]").click()
         text = page.evaluate("navigator.clipboard.readText()")
         assert point["summary"] in text
@@ -231,6 +235,24 @@ def test_several_studies_make_a_sortable_table_and_a_csv(chest, dicom, page, tmp
     assert [row["status"] for row in rows].count("read") == 3
     assert "'=cmd()" in [row["patient_name"] for row in rows]
     audit(page)
+
+
+def test_volume_files_in_a_tar_are_read_and_each_has_its_label_map(visit, tmp_path):
+    with tarfile.open(tmp_path / "scans.tar.gz", "w:gz") as archive:
+        for name, count in (("a.nii.gz", 5), ("b.mha", 7), ("c.nrrd", 9)):
+            image = sitk.GetImageFromArray(np.stack([item.pixel_array for item in volume(count, "right")][::-1]))
+            image.SetSpacing((1.35, 1.35, 320 / (count - 1)))
+            sitk.WriteImage(image, tmp_path / name)
+            archive.add(tmp_path / name, name)
+    upload(page := visit(), tmp_path / "scans.tar.gz")
+    page.get_by_role("link", name="b.mha").click()
+    expect(page.get_by_role("button", name="Download DICOM results")).to_have_count(0)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download label map").click()
+    download.value.save_as(tmp_path / "labels.nii.gz")
+    labels, scan = (sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / name)) for name in ("labels.nii.gz", "b.mha"))
+    assert labels.shape == scan.shape
+    assert np.median(scan[labels == 1]) < -700
 
 
 def test_dropping_a_folder(chest, page):

@@ -42,7 +42,7 @@ def test_errors_are_messages(client, monkeypatch, caplog):
     assert "Choose from" in messages(client, named(volume(3)), model="nope")[0]["message"]
     assert "No file" in client.post("/predict/live").json["message"]
 
-    def fail(self, source, *_):
+    def fail(self, source, *_, **__):
         yield from ()
         raise KeyError(source)
 

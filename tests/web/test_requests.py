@@ -1,4 +1,6 @@
 import logging
+import re
+from pathlib import Path
 
 import pytest
 
@@ -9,11 +11,12 @@ from tests.support import form
 FILES = named(volume(7, "right"))
 
 
-def test_a_reading_has_the_documented_fields(client):
+def test_a_reading_has_the_documented_fields(client, reader):
     [reading] = client.post("/api/v1/readings", data=form({"scan.dcm": encoded(dataset(chest()))})).json["readings"]
     assert (reading["source"], reading["status"], reading["model"]) == ("scan.dcm", "read", "default")
     assert sum(reading["probabilities"].values()) == pytest.approx(1, abs=1e-3)
-    assert [set(member) for member in reading["members"]] == [{"name", "weight", "probabilities", "vote"}] * 3
+    members = len(reader.classifiers["default"].manifest.members)
+    assert [set(member) for member in reading["members"]] == [{"name", "weight", "probabilities", "vote"}] * members
     assert reading["slices"][0]["probabilities"] == reading["probabilities"]
     assert reading["patient"] == {"name": "Phantom Synthetic", "id": "PH-1", "study_date": "2020-04-01"}
     assert (reading["skipped"], reading["coverage"]) == ([], "slice")
@@ -67,8 +70,32 @@ def test_users_text_stays_text(client):
     assert page.headers["Cache-Control"] == "no-store"
 
 
+def test_the_reason_for_a_withheld_verdict_is_beside_it_and_in_the_report_text(client):
+    cut = {name: content[:9000] if name in ("3.dcm", "4.dcm") else content for name, content in FILES.items()}
+    for files, reasons in (
+        (cut, ("part of the lungs may not have been read", "Unread images: 2.")),
+        (named(volume(7, PatientAge="006Y")), ("The patient is under 18",)),
+    ):
+        page = client.post("/predict", data=form(files, threshold=1)).text
+        verdict = re.search(r'data-verdict="indeterminate".*?</div>', page, re.DOTALL)[0]
+        report = re.search(r"<textarea.*?</textarea>", page, re.DOTALL)[0]
+        assert all(reason in verdict and reason in report for reason in reasons)
+
+
+def test_a_refused_study_is_shown_with_its_patient(client):
+    files = FILES | named([dataset(chest(), Modality="MR", PatientName="Other^One", PatientID="2")], "mr{}")
+    page = client.post("/predict", data=form(files)).text
+    assert ("<td>Other One</td>" in page, "<strong>Other One</strong>" in page) == (True, True)
+
+
+def test_a_full_disk_is_the_servers_fault(client, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("r+b", buffering=0))  # noqa: SIM115
+    answer = client.post("/api/v1/readings", data=form({"a.dcm": FILES["3.dcm"]}))
+    assert (answer.status_code, "No space left on device" in answer.json["message"]) == (503, True)
+
+
 def test_a_failure_is_logged_without_its_text(client, monkeypatch, caplog):
-    def fail(self, source, *_):
+    def fail(self, source, *_, **__):
         raise KeyError(source)
 
     monkeypatch.setattr(Reader, "examine", fail)

@@ -1,8 +1,11 @@
 """The app under the servers that users start."""
 
+import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from http.client import HTTPResponse
 from pathlib import Path
 
 import psutil
@@ -87,3 +90,25 @@ def test_nothing_of_a_patient_outlives_a_request(reader, tmp_path):
     assert not list(scratch.iterdir())
     assert "Secr" not in (tmp_path / "log").read_text()
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_stalled_clients_are_dropped_and_a_bare_body_is_refused_unread(reader, tmp_path):
+    command = [BIN / "gunicorn", "--bind", "127.0.0.1:{port}", "--workers", "1", "app:app"]
+    with serving(command, tmp_path / "log", GROUNDGLASS_MAX_STALL_SECONDS="2") as (url, _), ExitStack() as stack:
+
+        def begin(rest):
+            connection = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=30)
+            connection.sendall(b"POST /api/v1/readings HTTP/1.1\r\nHost: localhost\r\n" + rest)
+            return stack.enter_context(connection)
+
+        head = b"Content-Length: 300000000\r\nContent-Type: %b\r\n\r\n"
+        answer = HTTPResponse(begin(head % b"application/x-www-form-urlencoded" + b"PK"))
+        answer.begin()
+        assert (answer.status, "curl -F files=@scan.zip" in json.load(answer)["message"]) == (400, True)
+
+        upload = head % b"multipart/form-data; boundary=b" + b"--b\r\n"
+        stalled = [begin(upload) for _ in range(16)] + [begin(b"Content-Le")]
+        began = time.monotonic()
+        assert {connection.makefile("rb").read()[:12] for connection in stalled} == {b"HTTP/1.1 400", b""}
+        assert requests.get(f"{url}/healthz", timeout=30).status_code == 200
+        assert time.monotonic() - began < 20

@@ -15,7 +15,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from groundglass.errors import DatabaseDown
-from groundglass.records import audit, credentials
+from groundglass.records import audit, credentials, faults
 from groundglass.records.tables import Credential
 from groundglass.web.deployed.keeping import keep
 from groundglass.web.deployed.site import actor, database, site_of
@@ -23,9 +23,6 @@ from groundglass.web.failures import wants_json
 from groundglass.web.local import is_proxied, names_this_machine
 
 LOGIN_PAGE_FILES = {"css/bootstrap.min.css", "groundglass.css", "print.css", "icon.svg"}
-LARGEST_FORM = 2**16
-"""For every route but those that take scans."""
-TAKE_SCANS = {"pages.predict", "live.predict", "api.readings", "pacs.results"}
 PLAIN_HTTP = (
     "Passwords and scans would cross the network unencrypted, so plain HTTP works only at http://localhost. "
     "Use the https:// address. If you did, the operator must have the proxy pass Host and X-Forwarded-Proto, "
@@ -87,14 +84,13 @@ def _sign_with_the_sites_key(app: Flask) -> None:
 def _admit() -> ResponseReturnValue | None:
     site_of().start()
     g.deployed = True
-    if request.endpoint not in TAKE_SCANS:
-        request.max_content_length = LARGEST_FORM
     if request.endpoint in ("static", "bootstrap.static") and (request.view_args or {})["filename"] in LOGIN_PAGE_FILES:
         return None
     if not current_app.secret_key:
         raise DatabaseDown("The database cannot be reached.")
     if request.endpoint == "api.health":
-        database().secret("cookies")
+        faults.report(database(), "app", None)
+        g.faults = faults.current(database())
         return None
     if not (request.is_secure or _on_localhost()):
         abort(403, PLAIN_HTTP)

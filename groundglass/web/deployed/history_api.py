@@ -31,6 +31,12 @@ class Worklist:
     readings: list[Listed]
 
 
+@dataclass(frozen=True)
+class Kept(Readings):
+    superseded_by: str | None = None
+    """The id of the reading that now stands for this one's study."""
+
+
 @blueprint.get("")
 @described({200: (Worklist, f"Up to {PAGE}, newest first. `?start=N` skips the first N.")})
 def worklist() -> ResponseReturnValue:
@@ -41,10 +47,11 @@ def worklist() -> ResponseReturnValue:
 
 
 @blueprint.get("/<key>")
-@described({200: (Readings, "The one reading, as it was first answered."), **MISSING})
+@described({200: (Kept, "The one reading as it was first answered, at the operating point last chosen."), **MISSING})
 def reading(key: str) -> ResponseReturnValue:
     """Fetch a reading from the history."""
-    return {"readings": [as_json(history.open_entry(database(), actor(), key, "view")[1])]}
+    entry, result = history.open_entry(database(), actor(), key)
+    return {"readings": [as_json(result)]} | ({"superseded_by": entry.superseded_by} if entry.superseded_by else {})
 
 
 @blueprint.delete("/<key>")

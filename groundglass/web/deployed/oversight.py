@@ -45,4 +45,5 @@ def _whole_trail(records: Database) -> Iterator[bytes]:
 
 def _admins_only() -> None:
     if not actor().admin:
+        audit.note(database(), actor(), "denied")
         abort(403, "Only an admin can see the audit trail.")

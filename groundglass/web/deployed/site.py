@@ -20,7 +20,11 @@ class Site:
 
     def start(self) -> None:
         if self._started.acquire(blocking=False):
-            chores.start(self.database, self.settings)
+            chores.start(chores.tidying(self.database, self.settings))
+            if self.settings.pacs_peer:
+                from groundglass.pacs import sending
+
+                chores.start(sending.chore(self.database, self.settings))
 
 
 def site_of(app: Flask = current_app) -> Site:

@@ -34,15 +34,22 @@ def export() -> Response:
 
 @blueprint.get("/<key>")
 def show(key: str) -> ResponseReturnValue:
-    entry, result = history.open_entry(database(), actor(), key, "view")
+    entry, result = history.open_entry(database(), actor(), key)
+    earlier = history.superseded_by(database(), actor(), key)
     shown = {"diagnoses": feedback.DIAGNOSES, "may_delete": history.may_delete(actor(), entry)}
-    return render_template("entry.html", entry=entry, result=result, number=0, **shown)
+    return render_template("entry.html", entry=entry, result=result, earlier=earlier, number=0, **shown)
 
 
 @blueprint.post("/<key>/exported/<any(print, copy, json, csv):how>")
 def exported(key: str, how: str) -> ResponseReturnValue:
-    """The page makes these from what it already holds, and says so for the audit trail."""
-    history.open_entry(database(), actor(), key, f"export-{how}")
+    """The page makes these from what it already holds, once the audit trail has taken note."""
+    history.note_export(database(), actor(), key, how)
+    return "", 204
+
+
+@blueprint.post("/<key>/point")
+def choose_point(key: str) -> ResponseReturnValue:
+    history.choose_point(database(), actor(), key, request.form.get("operating_point", ""))
     return "", 204
 
 
@@ -60,7 +67,7 @@ def confirm(key: str) -> ResponseReturnValue:
 
 @blueprint.post("/<key>/release")
 def release(key: str) -> ResponseReturnValue:
-    deliveries.release(database(), actor(), key)
+    deliveries.release(database(), actor(), key, request.form.get("operating_point"))
     flash("The results are released to the PACS.")
     return redirect(url_for(".show", key=key), 303)
 

@@ -1,0 +1,52 @@
+"""A source image's header, mended where it breaks the standard in ways that highdicom would refuse or copy."""
+
+import re
+from typing import BinaryIO, cast
+
+import pydicom
+from pydicom import Dataset
+from pydicom.valuerep import DA, TM
+
+from groundglass.imaging.damage import refusing_damage
+from groundglass.imaging.files import File
+
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+"""The standard wants these even when empty, but anonymisers remove them."""
+MOMENTS: dict[str, type[DA] | type[TM]] = {
+    "PatientBirthDate": DA,
+    "StudyDate": DA,
+    "PatientBirthTime": TM,
+    "StudyTime": TM,
+}
+DECIMALS = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness", "SpacingBetweenSlices")
+
+
+def mended_header(file: File) -> Dataset:
+    """Raises a refusal for one that is damaged beyond what the reading needed of it."""
+    with refusing_damage(), file.open() as stream:
+        stream.seek(4 if stream.read(4) == b"DICM" else 0)
+        header = pydicom.dcmread(cast(BinaryIO, stream), stop_before_pixels=True, force=True)
+        for keyword in MAY_BE_EMPTY:
+            header.setdefault(keyword, None)
+        for keyword, kind in MOMENTS.items():
+            if header.get(keyword):
+                header[keyword].value = _moment(str(header.get(keyword)), kind)
+        if header.PatientSex not in ("M", "F", "O"):
+            header.PatientSex = None
+        for raw in (header.get_item(keyword) for keyword in DECIMALS if keyword in header):
+            if isinstance(raw, pydicom.dataelem.RawDataElement) and raw.value:
+                header[raw.tag] = raw._replace(value=raw.value.replace(b",", b"."))
+    return header
+
+
+def _moment(text: str, kind: type[DA] | type[TM]) -> str | None:
+    """Without the separators that were once allowed. A placeholder such as 00000000 says no more than nothing."""
+    compact = re.sub(r"[-./]" if kind is DA else ":", "", text.strip())
+    try:
+        kind(compact)
+    except ValueError:
+        return None
+    return compact
