@@ -87,3 +87,13 @@ class DatabaseDown(SetupError):
 
 class PeerError(Exception):
     """The PACS did not do as it was asked. The message never holds patient data."""
+
+
+def machine_fault(error: BaseException) -> str | None:
+    """What is wrong with the machine, in words, if that is the error's cause.
+
+    Only the system sets `errno`: Pillow, gzip and pydicom raise OSError about bytes, and leave it out.
+    """
+    if isinstance(error, MemoryError):
+        return "The machine is out of memory."
+    return f"{error.strerror}." if isinstance(error, OSError) and error.errno else None

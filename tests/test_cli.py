@@ -1,11 +1,13 @@
 import json
 import os
+import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.phantom import chest, dataset, encoded, named, volume, zipped
-from tests.support import BIN, write
+from tests.support import BIN, until, write
 
 
 @pytest.fixture
@@ -33,6 +35,29 @@ def test_the_table(groundglass, tmp_path):
     assert done.stdout.split()[:4] == ["Source", "Verdict", "Probability", "Opacity"]
     assert "not a certified medical device" in done.stdout
     assert "?[2J" in done.stdout
+
+
+def test_a_name_that_the_outputs_encoding_lacks(groundglass, tmp_path):
+    (tmp_path / "loose0.dcm").rename(tmp_path / "胸部.dcm")
+    done = groundglass("read", "胸部.dcm", PYTHONIOENCODING="latin-1")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert r"\u80f8\u90e8.dcm" in done.stdout
+
+
+def test_ctrl_c_does_not_wait_for_the_study(reader, dicom):
+    """The decoders are frozen, so the study could never be finished."""
+    command = [BIN / "groundglass", "read", dicom / "chest/covid-whole"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        decoders = until(lambda: [one for one in process.children() if "decoder_process" in str(one.cmdline())])
+        try:
+            for decoder in decoders:
+                decoder.suspend()
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == -signal.SIGINT
+        finally:
+            for decoder in decoders:
+                decoder.kill()
+        assert process.stdout.read() == b""
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from groundglass.errors import ChoiceError, SetupError
+from groundglass.errors import ChoiceError, SetupError, machine_fault
 from groundglass.imaging.files import Spool, as_text, files_at, write_whole
 from groundglass.reading.label_map import LabelMaps
 from groundglass.reading.reader import Choices, Reader
@@ -35,10 +35,9 @@ class Failure:
         """Only our own errors are quoted, since another's text may hold patient data."""
         if isinstance(error, ChoiceError | SetupError):
             return cls(str(error), usage=True)
-        if isinstance(error, MemoryError):
-            return cls("The machine is out of memory.")
-        if isinstance(error, OSError) and error.errno:
-            return cls(f"{error.strerror}.")
+        if fault := machine_fault(error):
+            path = getattr(error, "filename", None)
+            return cls(f"{path}: {fault}" if path else fault)
         frames = "".join(traceback.format_tb(error.__traceback__))
         return cls(f"Groundglass crashed with {type(error).__name__}, which is a bug.", frames=frames)
 

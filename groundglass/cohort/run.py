@@ -16,6 +16,7 @@ from natsort import natsorted
 from groundglass.cohort import table
 from groundglass.cohort.job import Failure, Job, Upload
 from groundglass.errors import ChoiceError, Reason, SetupError
+from groundglass.imaging.files import SYSTEM_FOLDERS
 from groundglass.imaging.unpacking import CLUTTER
 from groundglass.models.store import Store
 from groundglass.pools import cluster, in_order
@@ -46,7 +47,7 @@ FORMATS = {".csv": (spreadsheet.heading(), _csv_rows), ".jsonl": (b"", _json_lin
 def uploads_of(paths: Sequence[Path], each: bool, one_study: bool) -> list[Upload]:
     if not each:
         return [tuple(paths)] if one_study else _singly(paths)
-    inside = (natsorted(path.glob("[!.]*")) if path.is_dir() else [path] for path in paths)
+    inside = (natsorted(path.iterdir()) if path.is_dir() else [path] for path in paths)
     if uploads := _singly([entry for entries in inside for entry in entries if not _clutter(entry)]):
         return uploads
     raise ChoiceError("There is nothing in the folder to read.")
@@ -95,7 +96,12 @@ class Cohort:
             self.refused = sum(ledger.done.get(key, False) for key in wanted)
             left = [upload for key, upload in wanted.items() if key not in ledger.done]
             for upload, results in self._read(left, progress=True, before=len(wanted) - len(left)):
-                ledger.add(_key(upload), encode(results, ledger.header), _any_refused(results))
+                try:
+                    ledger.add(_key(upload), encode(results, ledger.header), _any_refused(results))
+                except OSError as error:
+                    raise click.ClickException(
+                        f"{out}: {error.strerror}. The same command goes on from here."
+                    ) from None
         again = f" {self.failed} failed; the same command tries those again." if self.failed else ""
         click.echo(f"{out} holds {len(wanted) - self.failed} uploads, {self.refused} with a refusal.{again}", err=True)
 
@@ -151,7 +157,8 @@ def _singly(paths: Sequence[Path]) -> list[Upload]:
 
 
 def _clutter(entry: Path) -> bool:
-    return bool(CLUTTER.search(entry.name + "/" * entry.is_dir()))
+    name = entry.name
+    return name.startswith(".") or name in SYSTEM_FOLDERS or bool(CLUTTER.search(name + "/" * entry.is_dir()))
 
 
 def _key(upload: Upload) -> str:

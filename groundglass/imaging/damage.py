@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from groundglass.errors import Reason, Refusal, SetupError
+from groundglass.errors import Reason, Refusal, SetupError, machine_fault
 
 
 @contextmanager
@@ -23,9 +23,8 @@ def refusing_damage() -> Iterator[None]:
 
 
 def _cause_elsewhere(error: BaseException | None) -> BaseException | None:
-    """Only the system sets `errno`: Pillow, gzip and pydicom raise OSError about bytes, and leave it out."""
     while error is not None:
-        if isinstance(error, Refusal | MemoryError | SetupError) or (isinstance(error, OSError) and error.errno):
+        if isinstance(error, Refusal | SetupError) or machine_fault(error):
             return error
         error = error.__cause__ or error.__context__
     return None

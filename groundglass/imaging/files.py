@@ -10,7 +10,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any, Self
 
-from groundglass.errors import Reason, Refusal
+SYSTEM_FOLDERS = {
+    "lost+found",
+    "System Volume Information",
+    "$RECYCLE.BIN",
+    ".Trashes",
+    ".Spotlight-V100",
+    ".fseventsd",
+}
+"""At the top of a drive, and closed to its users."""
 
 
 @dataclass(frozen=True)
@@ -106,20 +114,28 @@ class Spool:
 
 
 def files_at(path: Path, typed: Path | None = None) -> Iterator[File]:
-    """A file, or every file below a folder. Results name it as it was `typed`."""
+    """A file, or every file below a folder. Results name it as it was `typed`.
+
+    Raises OSError for a folder that cannot be listed, which would otherwise be missing in silence.
+    """
     origin = as_text(typed or path)
     if not path.is_dir():
         yield replace(_on_disk(path, origin, ""), beside=partial(_beside, path, origin))
         return
     seen = set()
-    for folder, folders, names in os.walk(path, followlinks=True):
+    for folder, folders, names in os.walk(path, onerror=_raise, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
             folders.clear()
             continue
         seen.add(real)
+        folders[:] = [name for name in folders if name not in SYSTEM_FOLDERS]
         for name in names:
             if (file := Path(folder, name)).is_file():
                 yield _on_disk(file, origin, as_text(file.relative_to(path)))
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def _beside(path: Path, origin: str, name: str) -> File | None:
@@ -131,12 +147,9 @@ def _beside(path: Path, origin: str, name: str) -> File | None:
 
 def _on_disk(path: Path, origin: str, inner: str) -> File:
     def read_at(position: int, length: int) -> bytes:
-        try:
-            with path.open("rb", buffering=0) as file:
-                file.seek(position)
-                return file.read(length)
-        except PermissionError:
-            raise Refusal(Reason.DAMAGED, "This file may not be opened. Check its permissions.") from None
+        with path.open("rb", buffering=0) as file:
+            file.seek(position)
+            return file.read(length)
 
     size = path.stat().st_size
     return File(origin, inner, size, partial(_open, read_at, 0, size))

@@ -1,8 +1,12 @@
 """The real command, over a folder of studies."""
 
+import codecs
 import csv
+import errno
 import json
+import os
 import subprocess
+import zlib
 
 import pytest
 from click.testing import CliRunner
@@ -75,6 +79,55 @@ def test_a_failure_is_told_and_tried_again(folder, tmp_path, monkeypatch):
     assert (first.exit_code, lines(tmp_path / "out.jsonl")) == (1, 2)
     assert "cohort/1 was not read" in first.stderr
     assert (CliRunner().invoke(cli.main, arguments).exit_code, lines(tmp_path / "out.jsonl")) == (0, 3)
+
+
+@pytest.fixture
+def invoke(reader, folder, monkeypatch):
+    monkeypatch.setattr("groundglass.cohort.run.Reader", lambda *_, **__: reader)
+    monkeypatch.chdir(folder)
+    return lambda *arguments: CliRunner().invoke(cli.main, ["read", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_a_crash_is_not_called_wrong_usage(invoke, monkeypatch):
+    monkeypatch.setattr(Reader, "examine", lambda *_: int("Doe^Jane"))
+    done = invoke("cohort/0")
+    assert done.exit_code == 1
+    assert "crashed with ValueError" in done.stderr
+    assert "invalid literal" not in done.stderr
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(invoke, tmp_path, monkeypatch):
+    def sync(_):
+        if lines(out) > 1:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    out = tmp_path / "out.jsonl"
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync)
+        stopped = invoke("cohort/0", "cohort/1", "cohort/2", "--out", out)
+    assert stopped.exit_code == 1
+    assert "No space left on device" in stopped.stderr
+    assert (invoke("cohort/0", "cohort/1", "cohort/2", "--out", out).exit_code, lines(out)) == (0, 3)
+
+
+def test_a_file_that_version_0_1_began_goes_on_under_its_own_columns(invoke, reader, folder, tmp_path):
+    header = codecs.BOM_UTF8 + (
+        b"source,patient_name,patient_id,study_date,series,status,verdict,probability,involvement_percent,coverage,"
+        b"finding,operating_point,model,model_version\r\n"
+    )
+    row = b'"cohort/0","A","1","2020-04-01","","read","covid",0.9,9.0,"whole","Its words","balanced","default","1"\r\n'
+    versions = (reader.classifiers["default"].manifest.version, reader.finder.manifest.version)
+    choices = "Choices(model='default', one_study=False, series=None, operating_point=None, threshold=None)"
+    journal = "".join(
+        json.dumps({"key": key, "end": len(text), "checksum": zlib.crc32(text), "refused": False}) + "\n"
+        for key, text in ((f"{choices} {versions} None", header), (f"{folder}/cohort/0", header + row))
+    )
+    write({"old.csv": header + row, "old.csv.journal": journal.encode()}, tmp_path)
+    assert invoke("cohort/0", "cohort/1", "--out", tmp_path / "old.csv").exit_code == 0
+    written = (tmp_path / "old.csv").read_bytes()
+    assert written.startswith(header + row)
+    rows = list(csv.reader(written.decode("utf-8-sig").splitlines()))
+    assert [(row[0], len(row)) for row in rows] == [("source", 14), ("cohort/0", 14), ("cohort/1", 14)]
 
 
 def test_links_count_apart_and_the_results_may_lie_among_the_scans(folder, tmp_path):

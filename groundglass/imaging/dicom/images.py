@@ -77,6 +77,11 @@ class Image:
     def damaged(self) -> bool:
         return self.refusal is not None and self.refusal.reason is Reason.DAMAGED
 
+    @property
+    def unread(self) -> bool:
+        """Whether it has no frames, and yet may be one of its series' slices."""
+        return self.refusal is not None and self.refusal.reason not in (Reason.NOT_AXIAL, Reason.NOT_CT)
+
 
 def read_image(file: File, unpacker: Unpacker) -> Image:
     """Raises a refusal past a limit, and for a file too damaged to say which study it is of."""

@@ -14,8 +14,8 @@ from groundglass.imaging.volume import Slice, Volume
 SAME_PLACE_MM = 0.01
 
 
-def series_of(label: Label, frames: list[Frame], damaged: list[Image]) -> Series:
-    """Of the frames at one place, the first acquired is kept. A damaged image that says where it lies is a slice too,
+def series_of(label: Label, frames: list[Frame], refused: list[Image]) -> Series:
+    """Of the frames at one place, the first acquired is kept. A refused image that says where it lies is a slice too,
     which refuses to be decoded; one that does not is counted as unread."""
     frames = sorted(frames, key=lambda frame: frame.order)
     normals = Counter(frame.view.normal for frame in frames if frame.view.normal and frame.corner)
@@ -32,7 +32,7 @@ def series_of(label: Label, frames: list[Frame], damaged: list[Image]) -> Series
             skipped.append(Skipped(file.name, "duplicate", "Another image of the same place was read."))
         else:
             kept[place] = Slice(file.name, position, frame.hounsfield, frame.view.pixel_area, frame), frame.corner
-    for image in damaged:
+    for image in refused:
         refusal, position = image.refusal or Refusal(Reason.DAMAGED), _along(normal, image.corner)
         if position is None or (place := round(position / SAME_PLACE_MM)) in kept:
             skipped.append(Skipped.refused(image.file.name, refusal))

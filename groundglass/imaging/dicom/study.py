@@ -20,7 +20,7 @@ NO_SCALE = "{}: the header does not say that its values are Hounsfield units. Th
 
 def study_of(source: str, stacks: list[Stack], strays: list[Skipped]) -> Study:
     """`strays` are unreadable files that may be any series' own."""
-    found = _Findings(skipped=list(strays), unread=len(strays))
+    found = _Sorted(skipped=list(strays), unread=len(strays))
     for stack in stacks:
         found.add(stack)
     order = {cause.value: rank for rank, cause in enumerate(CAUSES)}
@@ -29,11 +29,11 @@ def study_of(source: str, stacks: list[Stack], strays: list[Skipped]) -> Study:
     images = [image for stack in stacks for image in stack.images]
     first, age = images[0], next((image.age for image in images if image.age is not None), None)
     header = (first.accession, age, first.study_uid, first.study_time)
-    return Study(source, series, first.patient, tuple(skipped), tuple(found.notes), *header)
+    return Study(source, series, first.patient, tuple(skipped), tuple(dict.fromkeys(found.notes)), *header)
 
 
 @dataclass
-class _Findings:
+class _Sorted:
     series: list[tuple[Label, Series]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -41,44 +41,43 @@ class _Findings:
 
     def add(self, stack: Stack) -> None:
         if stack.ambiguous:
-            self._skip_series(stack.images[0], Refusal(Reason.AMBIGUOUS))
+            self._skip_series(stack.images[:1], Refusal(Reason.AMBIGUOUS))
             return
-        damaged = [image for image in stack.images if image.damaged]
-        refused = {image.refusal.reason: image for image in stack.images[::-1] if image.refusal and not image.damaged}
-        for image in refused.values():
-            self._skip_series(image, image.refusal)
-        before = len(self.series)
-        for image, frames in _of_one_shape(stack.images):
-            if usable := self._in_hounsfield(image, frames):
-                self.series.append((image.label, series_of(image.label, usable, damaged)))
-                self._note(REJOINED if stack.rejoined else None, image.label)
-        if len(self.series) == before:
-            self.skipped += [Skipped.refused(image.file.name, image.refusal) for image in damaged if image.refusal]
+        images = self._in_hounsfield(stack.images)
+        unread, parts = [image for image in images if image.unread], _of_one_shape(images)
+        for image, frames in parts:
+            self.series.append((image.label, series_of(image.label, frames, unread)))
+            if stack.rejoined:
+                self._note(REJOINED, image.label)
+        self._skip_series([image for image in images if not image.damaged and not (parts and image.unread)])
+        if not parts:
+            self.skipped += [
+                Skipped.refused(one.file.name, one.refusal) for one in images if one.refusal and one.damaged
+            ]
             # With no other image to bear its UID out, it may be any series' own.
-            alone = damaged[0] if len(damaged) == len(stack.images) == 1 else None
-            self.unread += bool(alone and (not alone.orientation or is_axial(alone.orientation)))
+            first = images[0]
+            self.unread += len(images) == 1 and first.damaged and (not first.orientation or is_axial(first.orientation))
 
-    def _in_hounsfield(self, image: Image, frames: list[Frame]) -> list[Frame]:
-        if doubtful := [frame.hounsfield for frame in frames if not frame.vouched]:
-            try:
-                require_hounsfield(doubtful)
-            except Refusal as refusal:
-                self._skip_series(image, refusal)
-                return [frame for frame in frames if frame.vouched]
-            self._note(NO_SCALE, image.label)
-        return frames
+    def _in_hounsfield(self, images: list[Image]) -> list[Image]:
+        """Those whose headers do not vouch for their scale are refused, unless their values do."""
+        doubtful = {image: frames for image in images if (frames := [f for f in image.frames if not f.vouched])}
+        if not doubtful:
+            return images
+        try:
+            require_hounsfield([frame.hounsfield for frames in doubtful.values() for frame in frames])
+        except Refusal as refusal:
+            return [replace(one, frames=[], refusal=refusal.bare()) if one in doubtful else one for one in images]
+        self._note(NO_SCALE, images[0].label)
+        return images
 
-    def _note(self, text: str | None, label: Label) -> None:
-        if (
-            text
-            and (note := text.format("A series" if label.number is None else f"Series {label.number}"))
-            not in self.notes
-        ):
-            self.notes.append(note)
+    def _note(self, text: str, label: Label) -> None:
+        self.notes.append(text.format("A series" if label.number is None else f"Series {label.number}"))
 
-    def _skip_series(self, image: Image, refusal: Refusal | None) -> None:
-        if refusal:
-            skipped, label = Skipped.refused(image.file.name, refusal), image.label
+    def _skip_series(self, images: list[Image], refusal: Refusal | None = None) -> None:
+        """Once for each cause, by its first image."""
+        causes = {cause.reason: (image, cause) for image in images[::-1] if (cause := refusal or image.refusal)}
+        for image, cause in causes.values():
+            skipped, label = Skipped.refused(image.file.name, cause), image.label
             self.skipped.append(replace(skipped, series=label.uid, number=label.number, description=label.description))
 
 
