@@ -1,3 +1,5 @@
+import bz2
+import gzip
 import io
 import struct
 import tracemalloc
@@ -12,6 +14,7 @@ from groundglass.imaging.dicom import decoder_process
 from groundglass.imaging.files import Spool
 from groundglass.settings import Settings
 from groundglass.web import create_app
+from tests.containers import deflate64_zipped, tarred
 from tests.encodings import ENCODERS, enhanced, in_syntax
 from tests.phantom import chest, dataset, encoded, named, picture, volume, zipped
 from tests.support import form
@@ -44,6 +47,12 @@ def png_claiming(side):
 PAST = {
     "bytes": ("MAX_UPLOAD_BYTES", lambda: {"a": bytes(1_000_000)}),
     "unpacked bytes": ("MAX_UNPACKED_BYTES", lambda: {"a.zip": zipped({"a": bytes(3_000_000)})}),
+    "a tar bomb": ("MAX_UNPACKED_BYTES", lambda: {"a": tarred({"a": bytes(3_000_000)}, "gz")}),
+    "a gzip bomb": ("MAX_UNPACKED_BYTES", lambda: {"a": gzip.compress(encoded(ITEM) + bytes(3_000_000))}),
+    "a bzip2 bomb": ("MAX_UNPACKED_BYTES", lambda: {"a": bz2.compress(encoded(ITEM) + bytes(3_000_000))}),
+    "a Deflate64 bomb": ("MAX_UNPACKED_BYTES", lambda: {"a": deflate64_zipped({"a": bytes(3_000_000)})}),
+    "files in a tar": ("MAX_FILES", lambda: {"a": tarred({str(i): b"x" for i in range(13)})}),
+    "nested tars": ("MAX_NESTING", lambda: {"a": tarred({"b": tarred(nested(2))})}),
     "files": ("MAX_FILES", lambda: {str(i): b"x" for i in range(13)}),
     "files in a zip": ("MAX_FILES", lambda: {"a.zip": zipped({str(i): b"x" for i in range(13)})}),
     "a vast zip directory": (

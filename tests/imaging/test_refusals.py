@@ -1,17 +1,20 @@
 """Inputs that get no probability, and say why, through every interface."""
 
+import gzip
 import struct
 import zipfile
 
 import cv2
 import numpy as np
 import pytest
+from matplotlib import colormaps
 from PIL import Image
 from pydicom import uid
 from sklearn.datasets import load_sample_image
 
 from groundglass.imaging.window import lung_window
-from tests.encodings import in_syntax
+from tests.containers import deflate64_zipped, tarred
+from tests.encodings import in_syntax, rescaled
 from tests.phantom import chest, dataset, encoded, named, picture, volume, zipped
 
 SLICE = encoded(dataset(chest()))
@@ -48,6 +51,24 @@ def flipped_in_a_zip():
     return bytes(archive)
 
 
+def undeclared_frames():
+    item = dataset(np.stack([chest(0.4), chest(0.5)]))
+    del item.NumberOfFrames
+    return item
+
+
+def flipped_in_deflate64():
+    archive = bytearray(deflate64_zipped({"a.dcm": SLICE}))
+    archive[len(archive) // 2] ^= 1
+    return bytes(archive)
+
+
+def unscaled():
+    item = rescaled(dataset(chest()), 1, -1024)
+    del item.RescaleIntercept
+    return encoded(item)
+
+
 CASES = {
     "neck headed chest": (lambda: encoded(dataset(chest(0), BodyPartExamined="CHEST")), "no-lung", "No lung"),
     "water phantom": (water_phantom, "no-lung", "No lung"),
@@ -69,7 +90,23 @@ CASES = {
         "no-hounsfield",
         "Hounsfield",
     ),
-    "no rescale": (lambda: encoded(dataset(chest(), RescaleIntercept=None)), "no-hounsfield", "Hounsfield"),
+    "no rescale": (unscaled, "no-hounsfield", "Hounsfield"),
+    "a concentration": (lambda: encoded(dataset(chest(), RescaleType="mg/ml")), "no-hounsfield", "Hounsfield"),
+    "undeclared frames": (lambda: encoded(undeclared_frames()), "damaged", "more frames"),
+    **{
+        name: (
+            lambda name=name: picture(colormaps[name](lung_window(chest(0.3)), bytes=True)),
+            "not-chest-ct",
+            "colour",
+        )
+        for name in ("viridis", "magma", "jet")
+    },
+    "24 megapixels": (lambda: picture(np.zeros((4000, 6000), np.uint8), "JPEG"), "not-chest-ct", "photograph"),
+    "HEIC": (lambda: b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(600), "not-chest-ct", "photograph"),
+    "truncated tar": (lambda: tarred({"a": SLICE, "b": SLICE})[:200_000], "damaged", "truncated"),
+    "truncated gzip": (lambda: gzip.compress(SLICE, 1)[:-99], "damaged", "truncated"),
+    "a flipped bit in Deflate64": (flipped_in_deflate64, "damaged", "damaged"),
+    "7z": (lambda: b"7z\xbc\xaf\x27\x1c" + bytes(99), "unsupported", "7z"),
     "iodine map": (lambda: encoded(dataset(chest(), RescaleType="MGML")), "no-hounsfield", "Hounsfield"),
     "photograph": (lambda: picture(load_sample_image("china.jpg"), "JPEG"), "not-chest-ct", "not an axial chest CT"),
     "flower": (lambda: picture(load_sample_image("flower.jpg")), "not-chest-ct", "not an axial chest CT"),
@@ -119,3 +156,11 @@ def test_refused_with_its_cause(case, everywhere):
 def test_a_locked_zip_beside_a_study_is_not_passed_over_in_silence(everywhere):
     results = everywhere(named(volume(5)) | {"second.zip": encrypted()})
     assert [result.get("reason") for result in results] == [None, "encrypted"]
+
+
+def test_a_refusal_names_its_patient_and_each_unreadable_file(everywhere):
+    [result] = everywhere({name: content[:9000] for name, content in named(volume(3)).items()})
+    assert result["patient"] == {"name": "Phantom Synthetic", "id": "PH-1", "study_date": "2020-04-01"}
+    assert [item["file"] for item in result["skipped"]] == ["0.dcm", "1.dcm", "2.dcm"]
+    [result] = everywhere({"a": SLICE[:200], "b": b"", "c": SLICE[:150]})
+    assert [item["file"] for item in result["skipped"]] == ["a", "b", "c"]

@@ -6,7 +6,7 @@ from pydicom import uid
 from groundglass.imaging.dicom.pixels import Pixels
 from groundglass.imaging.window import lung_window
 from tests.encodings import in_syntax
-from tests.phantom import chest, dataset, encoded, named, picture, volume
+from tests.phantom import chest, dataset, encoded, named, picture, volume, zipped
 from tests.support import numbers
 
 CORONAL = [1, 0, 0, 0, 0, -1]
@@ -82,12 +82,28 @@ def test_patients_and_studies_are_never_pooled(everywhere, read):
     assert [reading["patient"]["id"] for reading in readings] == ["PH-1", "PH-2", "PH-1"]
 
 
+def test_patients_with_no_names_and_no_uids_are_told_apart_or_refused(everywhere, read):
+    blank = {"PatientID": "", "PatientName": "", "StudyInstanceUID": None, "SeriesInstanceUID": None}
+    first = named(volume(5, "right", **blank), "a{}")
+    wider, alike = (named(volume(5, PixelSpacing=[mm, mm], **blank), "b{}") for mm in (1.5, 1.35))
+    assert list(map(numbers, everywhere(first | wider))) == [numbers(read(files)[0]) for files in (first, wider)]
+    assert [result["reason"] for result in everywhere(first | alike)] == ["ambiguous"]
+
+
+def test_a_zip_with_a_folder_a_patient_gives_a_row_each(everywhere):
+    pictures = {f"{who}/{i}.png": picture(lung_window(chest(0.3 + i / 10))) for who in ("c", "d") for i in range(2)}
+    files = named(volume(5), "a/{}") | {"b/1.dcm": b"", "b/2.dcm": b""} | pictures
+    results = everywhere({"all.zip": zipped(files | named(volume(5, PatientID="PH-2"), "e/{}"))}, one_study=True)
+    rows = {result["source"]: result.get("reason") or len(result["slices"]) for result in results}
+    assert rows == {f"scan/all.zip/{who}": row for who, row in zip("abcde", (5, "empty", 2, 2, 5), strict=True)}
+
+
 def test_coverage_is_in_the_verdicts_words_and_only_whole_lungs_have_volumes(everywhere):
     study = volume(16)
     for items, coverage, words in (
         (study, "whole", "in this scan"),
         (study[:9], "partial", "in the part of the chest that was sent"),
-        (study[:7] + study[9:], "partial", "in the part of the chest that was sent"),
+        (study[:7] + study[9:], "partial", "in the images that could be read"),
         (study[7:8], "slice", "in this slice"),
     ):
         [reading] = everywhere(named(items))
