@@ -22,6 +22,7 @@ requirements:
 	$(PIN) --extra gpu --constraint requirements.txt --output-file requirements-gpu.txt
 
 .venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -m groundglass.system
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	touch $@
