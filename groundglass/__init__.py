@@ -1,17 +1,9 @@
 """Groundglass reads chest CT for COVID-19."""
 
-import os
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = ["Reader", "Reading", "Refused", "Volume", "read"]
-
-# The runtimes read these as they are imported, which is always after this package.
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ["KERAS_BACKEND"] = "tensorflow"
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 if TYPE_CHECKING:
     from groundglass.api import Reader, Reading, Refused, Volume, read

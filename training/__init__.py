@@ -1,3 +1,3 @@
 """Train, evaluate and export the models that Groundglass serves."""
 
-import groundglass  # noqa: F401 (sets the runtimes' environment before any module here imports them)
+import groundglass.models  # noqa: F401 (sets the runtimes' environment before any module here imports them)
