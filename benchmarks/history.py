@@ -15,7 +15,7 @@ import psutil
 from sqlalchemy import insert
 
 from benchmarks.timing import seconds
-from groundglass.records import accounts, feedback, history, stored
+from groundglass.records import accounts, accuracy, feedback, history, stored
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.records.tables import Entry, StoredResult, now
@@ -36,7 +36,8 @@ def fill(database: Database, account: int, count: int, result_bytes: int = RESUL
             "account_id": account if number % 2 else None,
             "patient_name": f"Patient {number}",
             "patient_id": str(number),
-            "words": f"(pacs orthanc) pacs patient {number} {number} 2020-04-01",
+            "words": f" pacs patient {number} {number} ",
+            "scan": f"{rng.getrandbits(128):032x}",
             "series_uid": f"1.2.826.0.1.3680043.8.498.{rng.getrandbits(120)}",
             "verdict": "covid" if probability > 0.5 else "non-covid",
             "finding": "COVID-19 pattern in this scan",
@@ -65,7 +66,7 @@ def questions(database: Database, clinician: Actor) -> dict[str, Callable[[], ob
         "A clinician's first page": page(history.Search()),
         "Those that wait for release": page(history.Search(delivery=history.WAITING)),
         "A search that finds nothing": page(history.Search(words="nobody")),
-        "Accuracy": lambda: feedback.site_accuracy(database),
+        "Accuracy": lambda: accuracy.site_accuracy(database, clinician),
     }
 
 

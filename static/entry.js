@@ -1,4 +1,4 @@
-// A reading from the history, which has only its key slices to show.
-import { Result } from "./result.js";
+// A reading from the history.
+import { Batch } from "./batch.js";
 
-new Result(document.querySelector(".result"), [], null).show(true);
+Batch.of(document).open(0);

@@ -1,160 +1,147 @@
-// The reading page: takes files, sends them, and puts the answers in place.
+// The reading page. Its state is the choice in the form, the batch that was last read, and the browser's history entry,
+// which says which of that batch's studies is open. An entry holds no patient data: only ids of the app's history.
+import { Batch } from "./batch.js";
+import { Choice } from "./choice.js";
 import { droppedFiles, namedFiles } from "./files.js";
-import { post, save } from "./posting.js";
-import { Result } from "./result.js";
+import { parsed, post } from "./posting.js";
 import { send } from "./send.js";
-import { showStudies } from "./studies.js";
 
-const element = (id) => document.getElementById(id);
-const form = element("upload");
-const inputs = [element("files"), element("folder")];
-let files = []; // Kept so that another series or model needs no second choosing.
-let study = ""; // In the PACS, in place of files.
-let series = "";
+const ids = ["page", "upload", "results", "busy", "stage", "progress", "cancel", "problem", "announcement"];
+// Found once, since an ended login takes them out of the document.
+const view = Object.fromEntries(ids.map((id) => [id, document.getElementById(id)]));
+const choice = new Choice(view.upload);
+const modelsLink = document.querySelector("nav [href$='/models']");
+let batch = null;
 let request = null;
 
 function say(problem) {
-  element("problem").textContent = problem;
-  element("problem").hidden = !problem;
+  Object.assign(view.problem, { textContent: problem, hidden: !problem });
+  if (problem) view.problem.scrollIntoView({ block: "nearest" });
 }
 
 function progress(stage, share) {
-  element("stage").textContent = stage;
-  if (share === undefined) element("progress").removeAttribute("value");
-  else element("progress").value = share;
+  view.stage.textContent = stage;
+  if (share === undefined) view.progress.removeAttribute("value");
+  else view.progress.value = share;
 }
 
-function objection() {
-  const { maxFiles, maxBytes } = form.dataset;
-  if (!files.length && !study) return "Choose the scan's files or its folder first.";
-  const advice = "Send one series at a time.";
-  if (files.length > maxFiles) return `This is past the limit of ${Number(maxFiles).toLocaleString("en")} files. ${advice}`;
-  if (files.reduce((sum, { file }) => sum + file.size, 0) > maxBytes) {
-    return `This is past the limit of ${Number(maxBytes).toLocaleString("en")} bytes an upload. ${advice}`;
-  }
-  return "";
+function show(shown, place = 0) {
+  view.results.replaceChildren(...(shown?.elements ?? []));
+  // A visit to the model's card should not cost the results.
+  modelsLink.target = shown ? "_blank" : "";
+  if (!shown) return;
+  view.page.classList.add("answered");
+  return shown.open(place);
 }
+
+/** `opened` marks an entry that a click in the table added, from which Back returns to the table. */
+const entry = (opened) => ({ batch: batch.id, place: batch.place, kept: batch.kept, opened });
 
 async function read() {
   request?.abort();
-  // The last result goes at once, so that it cannot be taken for this scan's.
-  element("results").replaceChildren();
-  element("announcement").textContent = "";
-  say(objection());
-  element("busy").hidden = !element("problem").hidden;
-  if (element("busy").hidden) return;
-
-  const body = new FormData(form);
-  body.delete("files");
-  body.set("series", series);
-  body.set("pacs_study", study);
-  for (const { file, name } of files) body.append("files", file, name);
-  const resend = { series: readSeries, download: (...what) => download(body, ...what) };
   const own = (request = new AbortController());
-  const results = [];
+  say(choice.objection);
+  view.busy.hidden = Boolean(choice.objection);
+  if (choice.objection) return;
+  // The last result goes at once, so that it cannot be taken for this scan's.
+  show((batch = null));
+  view.announcement.textContent = "";
+  const { study } = choice;
+  const coming = new Batch(choice.take(), view.upload.dataset);
   let pictures = [];
   progress("Sending…", 0);
-  element("cancel").focus();
+  view.cancel.focus();
   try {
-    const table = await send(form.dataset.live, body, own.signal, {
+    const table = await send(view.upload.dataset.live, coming.sent, own.signal, {
       sent: (share) => (share < 1 ? progress(`Sending… ${Math.floor(100 * share)}%`, share) : progress(study ? "Fetching the study…" : "Sorting the files…")),
       slice(message) {
         if (message.slice === 0) pictures = [];
         pictures.push(message);
-        const study = results.length ? ` of study ${results.length + 1}` : "";
-        progress(`Reading slice ${message.slice + 1} of ${message.of}${study}…`, (message.slice + 1) / message.of);
+        const which = coming.results.length ? ` of study ${coming.results.length + 1}` : "";
+        progress(`Reading slice ${message.slice + 1} of ${message.of}${which}…`, (message.slice + 1) / message.of);
       },
-      card: (html) => results.push(new Result(parsed(html), pictures, resend)),
+      card: (html) => coming.add(parsed(html).firstElementChild, pictures),
     });
-    element("results").append(...[parsed(table), ...results.map(({ card }) => card)].filter(Boolean));
-    element("page").classList.add("answered");
-    element("busy").hidden = true;
-    showStudies(element("results"), results);
-    results[0].focus();
-    element("announcement").textContent = results.length > 1 ? `${results.length} studies are ready.` : results[0].headline;
+    coming.setTable(parsed(table).firstElementChild);
+    view.busy.hidden = true;
+    const first = show((batch = coming));
+    // From a study that was found in the PACS, Back returns to what was found.
+    history[study && !history.state ? "pushState" : "replaceState"](entry(false), "");
+    first.focus(batch.table);
+    view.announcement.textContent = batch.table ? `${batch.results.length} studies are ready.` : first.headline;
   } catch (error) {
     if (own !== request) return;
-    element("busy").hidden = true;
+    view.busy.hidden = true;
     say(own.signal.aborted ? "Cancelled. Press Read to send the same files again." : error.message);
-    form.querySelector("[type=submit]").focus();
+    view.upload.querySelector("[type=submit]").focus();
   }
 }
 
-function parsed(html) {
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  return template.content.firstElementChild;
-}
-
-function readSeries(chosen) {
-  series = chosen;
-  read();
-}
-
-/** The files that were read are sent again, whatever has been chosen in the form since. */
-async function download(sent, kind, filename, { reading, card }, button) {
-  const body = new FormData();
-  for (const [name, value] of sent) body.append(name, value);
-  body.set("series", reading.series.uid ?? "");
-  body.set("place", card.id.replace("result-", ""));
-  body.set("reading", reading.id ?? "");
-  const { name } = reading.operating_point;
-  if (reading.operating_points.some((point) => point.name === name)) body.set("operating_point", name);
-  button.disabled = true;
-  say("");
-  try {
-    const answer = await post(form.dataset[kind], body);
-    if (answer.ok) save(await answer.blob(), filename);
-    else say((await answer.json()).message);
-  } catch {
-    say("The file could not be fetched. Try again.");
+/** Shows what the browser's history entry stands for, from the app's history if the page no longer holds it. */
+async function follow() {
+  const { state } = history;
+  if (!state) return show(null);
+  if (state.batch !== batch?.id) {
+    show(null);
+    if (!state.kept.length) return;
+    try {
+      const cards = await (await post(view.page.dataset.cards, { readings: state.kept.join(" ") })).text();
+      const restored = Object.assign(Batch.of(parsed(cards)), { id: state.batch });
+      if (history.state?.batch !== state.batch || !view.busy.hidden || !restored.results.length) return;
+      batch = restored;
+    } catch (error) {
+      return say(error.message);
+    }
   }
-  button.disabled = false;
+  show(batch, state.place).focus(state.opened ? null : batch.table);
 }
 
-function choose(chosen, keep) {
-  files = chosen;
-  study = "";
-  series = "";
-  for (const input of inputs) if (input !== keep) input.value = "";
-}
+view.results.addEventListener("batch-open", ({ detail: place }) => {
+  const result = batch.open(place);
+  history[history.state?.opened ? "replaceState" : "pushState"](entry(true), "");
+  result.focus();
+});
+view.results.addEventListener("batch-changed", () => history.replaceState(entry(history.state?.opened), ""));
+addEventListener("popstate", follow);
+addEventListener("beforeunload", (event) => {
+  const unkept = batch?.results.some((result) => result.wasRead && !result.card.dataset.entry);
+  if (unkept || !view.busy.hidden) event.preventDefault();
+});
 
-for (const input of inputs) {
-  input.addEventListener("change", () => choose(namedFiles(input.files), input));
-  if (input.files.length) choose(namedFiles(input.files), input);
-}
-form.addEventListener("submit", (event) => {
+view.upload.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (event.submitter?.name === "pacs_study") {
-    choose([]);
-    study = event.submitter.value;
-  }
+  if (event.submitter?.name === "pacs_study") choice.replace({ study: event.submitter.value });
   read();
 });
-element("cancel").addEventListener("click", () => request.abort());
+// The second click of a double click would read the scan twice.
+view.page.addEventListener("click", (event) => event.detail > 1 && event.target.form === view.upload && event.target.type === "submit" && event.preventDefault());
+view.cancel.addEventListener("click", (event) => event.detail > 1 || request.abort());
+
+function readFiles(files) {
+  if (!view.page.isConnected) return;
+  choice.replace({ files });
+  read();
+}
 
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dropping");
 });
-document.addEventListener("dragleave", () => document.body.classList.remove("dropping"));
+document.addEventListener("dragleave", (event) => event.relatedTarget || document.body.classList.remove("dropping"));
 document.addEventListener("drop", async (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
   if (!event.dataTransfer.types.includes("Files")) return;
   try {
-    choose(await droppedFiles(event.dataTransfer));
-    read();
+    readFiles(await droppedFiles(event.dataTransfer));
   } catch {
     say("The browser could not open what was dropped. Choose it with the buttons instead.");
   }
 });
-document.addEventListener("paste", (event) => {
-  if (!event.clipboardData.files.length) return;
-  choose(namedFiles(event.clipboardData.files));
-  read();
-});
+document.addEventListener("paste", ({ clipboardData: { files } }) => files.length && readFiles(namedFiles(files)));
 
-// A result that came through the plain form has only its key slices to show.
-const plain = [...document.querySelectorAll(".result")].map((card) => new Result(card, [], null));
-if (plain.length) showStudies(element("results"), plain);
+if (view.results.querySelector(".result")) {
+  // It came through the plain form.
+  show((batch = Batch.of(view.results)));
+  history.replaceState(entry(false), "");
+} else follow();

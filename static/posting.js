@@ -1,44 +1,59 @@
-// Small requests beside the reading's own.
+// Requests to the server, and what to do with their answers. A failure is an Error in a clinician's words.
 
 const HEADERS = { "X-Requested-With": "fetch" };
-const UNREACHABLE = "The server cannot be reached. Try again.";
+const UNREACHABLE = "The server cannot be reached, so that was not done. Try again.";
 
-function withToken(body = new FormData()) {
-  body.set("csrf_token", document.querySelector("[name=csrf_token]")?.value ?? "");
-  return body;
+/** A copy of a form's data, or of an object, with the login's present CSRF token. */
+export function body(fields = {}, changes = {}) {
+  const copy = new FormData();
+  for (const [name, value] of fields instanceof FormData ? fields : Object.entries(fields)) copy.append(name, value);
+  const csrf_token = document.querySelector("[name=csrf_token]")?.value ?? "";
+  for (const [name, value] of Object.entries({ ...changes, csrf_token })) copy.set(name, value);
+  return copy;
 }
 
-export function post(url, body) {
-  return fetch(url, { method: "POST", body: withToken(body), headers: HEADERS });
-}
-
-/** Tell the history of something. Resolves with why it took no note, or with "". */
-export async function tell(url, fields = {}) {
-  const body = new FormData();
-  for (const [name, value] of Object.entries(fields)) body.set(name, value);
+/** Also tells the page when the login has ended. */
+export function failure(status, text) {
+  let message = `The server could not answer (${status}). Try again; if it fails again, tell the operator.`;
   try {
-    const answer = await post(url, body);
-    return answer.ok ? "" : (await answer.json()).message;
+    const answer = JSON.parse(text);
+    message = answer.message ?? answer.readings[0].message;
   } catch {
-    return UNREACHABLE;
+    // A proxy's own page.
   }
+  if (status === 401) document.dispatchEvent(new CustomEvent("login-ended", { detail: message }));
+  return Object.assign(new Error(status ? message : UNREACHABLE), { status, text });
 }
 
-/** The same for the browser's own Print, which waits for no promise. */
-export function tellAndBlock(url) {
+export async function ask(url, options = {}) {
+  const answer = await fetch(url, { ...options, headers: HEADERS }).catch(() => Promise.reject(failure(0)));
+  if (!answer.ok) throw failure(answer.status, await answer.text());
+  return answer;
+}
+
+export const post = (url, fields, changes) => ask(url, { method: "POST", body: body(fields, changes) });
+
+/** For the browser's own Print, which waits for no promise. */
+export function postAndBlock(url, fields) {
   const request = new XMLHttpRequest();
   request.open("POST", url, false);
   for (const header of Object.entries(HEADERS)) request.setRequestHeader(...header);
   try {
-    request.send(withToken());
-    return request.status === 204 ? "" : JSON.parse(request.responseText).message;
+    request.send(body(fields));
   } catch {
-    return UNREACHABLE;
+    throw failure(0);
   }
+  if (request.status >= 300) throw failure(request.status, request.responseText);
 }
 
 export function save(blob, download) {
   const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download }).click();
   URL.revokeObjectURL(href);
+}
+
+export function parsed(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
 }

@@ -1,64 +1,70 @@
 // One result's card: ties the viewer, the chart, the key slices and the buttons together.
 // Every verdict comes from the server; choosing an operating point only shows another of them.
 // In the deployed app the history is told of that choice, and nothing is exported until the audit trail has it.
-import { save, tell, tellAndBlock } from "./posting.js";
+import { followDelivery } from "./delivery.js";
+import { ask, post, postAndBlock, save } from "./posting.js";
+import { attempt, say } from "./problems.js";
 import { Viewer } from "./viewer.js";
 
 let onScreen = null;
 addEventListener("beforeprint", () => onScreen?.beforePrint());
 
 export class Result {
-  /** `resend` has what needs the scan's files again. It is null where the page does not hold them. */
-  constructor(card, pictures, resend) {
-    this.card = card;
-    this.pictures = pictures;
-    this.resend = resend;
-    this.told = Promise.resolve();
+  constructor(card, pictures, batch) {
+    Object.assign(this, { card, pictures, batch, series: "", told: Promise.resolve() });
+    this.row = document.importNode(card.querySelector("template.row").content.firstElementChild, true);
   }
 
-  /** In turn, so that the history ends as the screen does. Resolves with whether it may go ahead. */
-  tell(what, fields) {
-    const { entry } = this.card.dataset;
-    if (!entry) return Promise.resolve(true);
-    return (this.told = this.told.then(async () => this.say(await tell(`${entry}/${what}`, fields))));
-  }
-
-  say(problem) {
-    const line = this.card.querySelector(".problem");
-    Object.assign(line, { textContent: problem, hidden: !problem, role: problem ? "alert" : null });
-    if (problem) line.scrollIntoView({ block: "nearest" });
-    return !problem;
-  }
-
-  /** A print that the audit trail has not taken shows only why. */
-  beforePrint() {
-    const { card } = this;
-    if (!card.dataset.entry || !card.isConnected) return;
-    card.classList.toggle("unaudited", !(this.printing || this.say(tellAndBlock(`${card.dataset.entry}/exported/print`))));
-    this.printing = false;
+  get wasRead() {
+    return !this.card.querySelector("[data-reason]");
   }
 
   get headline() {
     return this.card.querySelector("[data-point]:not([hidden]) h2, [data-reason]").textContent;
   }
 
-  focus() {
+  /** Tells the history, if there is one. In turn, so that it ends as the screen does. */
+  tell(what, fields) {
+    const { entry } = this.card.dataset;
+    const told = this.told.then(() => entry && post(`${entry}/${what}`, fields));
+    this.told = told.catch(() => {});
+    return told;
+  }
+
+  /** A print that the audit trail has not taken shows only why. */
+  beforePrint() {
+    const { card, printing } = this;
+    this.printing = false;
+    card.classList.remove("unaudited");
+    if (printing || !card.dataset.entry || !card.isConnected) return;
+    try {
+      postAndBlock(`${card.dataset.entry}/exported/print`);
+    } catch (error) {
+      card.classList.add("unaudited");
+      say(card.querySelector(".identity"), error.message);
+    }
+  }
+
+  /** Brings the verdict on screen, or on a phone the table that stands `above` it. */
+  focus(above) {
     this.card.focus({ preventScroll: true });
-    this.card.querySelector(".identity").scrollIntoView({ block: "nearest" });
-    if (matchMedia("(max-width: 991px)").matches) this.card.parentElement.scrollIntoView();
+    const top = above ?? this.card;
+    const { top: place } = top.getBoundingClientRect();
+    if (place < 0 || place > innerHeight / 2 || matchMedia("(max-width: 991px)").matches) top.scrollIntoView({ behavior: "instant" });
   }
 
   /** Wired on first showing, since an upload may hold hundreds of studies. */
   show(visible) {
     this.card.hidden = !visible;
+    this.row.setAttribute("aria-current", visible);
     if (visible) onScreen = this;
-    const data = this.card.querySelector("script");
-    if (!visible || !data || this.reading) return;
-    this.reading = JSON.parse(data.textContent);
+    if (!visible || !this.wasRead || this.reading) return;
+    this.reading = JSON.parse(this.card.querySelector("script").textContent);
     this.points = [this.reading.operating_point, ...this.reading.operating_points];
     this.kept = this.reading.operating_point.name;
     this.wireSlices();
     this.wireControls();
+    followDelivery(this.card);
   }
 
   wireSlices() {
@@ -76,54 +82,91 @@ export class Result {
     for (const key of keys) key.addEventListener("click", () => viewer.go(Number(key.dataset.index)));
     if (!chart) return;
     slider.addEventListener("input", () => viewer.go(Number(slider.value)));
-    const point = (event) => {
-      if (!event.buttons) return;
-      chart.setPointerCapture(event.pointerId);
+    const go = ({ clientX }) => {
       const { left, width } = chart.getBoundingClientRect();
-      viewer.go(Math.floor(((event.clientX - left) / width) * reading.slices.length));
+      viewer.go(Math.floor(((clientX - left) / width) * reading.slices.length));
     };
+    const point = (event) => {
+      // A finger that lands on the chart may be scrolling the page, so only its tap counts.
+      if (!event.buttons || event.pointerType === "touch") return;
+      chart.setPointerCapture(event.pointerId);
+      go(event);
+    };
+    chart.addEventListener("click", go);
     chart.addEventListener("pointerdown", point);
     chart.addEventListener("pointermove", point);
   }
 
   wireControls() {
-    const { card } = this;
-    if (!this.resend) for (const part of card.querySelectorAll(".resend")) part.remove();
-    for (const radio of card.querySelectorAll("[type=radio]")) radio.addEventListener("change", () => this.choose(radio.value));
+    const { card, batch } = this;
+    if (!batch.sent) for (const part of card.querySelectorAll(".resend")) part.remove();
+    for (const radio of card.querySelectorAll("[type=radio]")) {
+      radio.addEventListener("change", () => this.choose(radio));
+      // After a click, the arrow keys go on scrolling the slices. From the keyboard they move between the points.
+      radio.closest("label").addEventListener("pointerup", () => setTimeout(() => card.focus({ preventScroll: true })));
+    }
     const actions = {
       print: () => this.print(),
       copy: (button) => this.copy(button),
-      json: () => this.download(),
-      series: () => this.resend.series(card.querySelector(".resend select").value),
-      dicom: (button) => this.resend.download("dicom", "dicom-results.zip", this, button),
-      labels: (button) => this.resend.download("labels", "labels.nii.gz", this, button),
+      json: () => this.downloadJson(),
+      series: () => this.readSeries(card.querySelector(".resend select")),
+      dicom: async () => save(await batch.download(this, "dicom"), this.named("dicom-results.zip")),
+      labels: async () => save(await batch.download(this, "labels"), this.named("labels.nii.gz")),
+      kept: async (link) => save(await (await this.told.then(() => ask(link.href))).blob(), this.named("dicom-results.zip")),
     };
     for (const button of card.querySelectorAll("[data-action]")) {
-      button.addEventListener("click", () => actions[button.dataset.action](button));
+      button.addEventListener("click", (event) => {
+        event.preventDefault();
+        attempt(button, button.parentElement, () => actions[button.dataset.action](button));
+      });
     }
   }
 
-  async choose(name) {
-    this.showPoint(name);
-    if (await this.tell("point", { operating_point: name })) this.kept = name;
-    else this.showPoint(this.kept);
+  /** A download's name says whose study it is, and which series. */
+  named(ending) {
+    const { patient, series, source } = this.reading;
+    const parts = [patient?.id || patient?.name || source, patient?.study_date, "number" in series && `series-${series.number}`];
+    return `${parts.filter(Boolean).join("_").replace(/[^\p{L}\p{N}_.-]+/gu, "-").slice(-100)}_${ending}`;
+  }
+
+  async readSeries(select) {
+    try {
+      await this.batch.readSeries(this, select.value);
+    } finally {
+      select.selectedIndex = 0;
+    }
+  }
+
+  async choose(radio) {
+    const anchor = radio.closest("table");
+    this.showPoint(radio.value);
+    try {
+      await this.tell("point", { operating_point: radio.value });
+      this.kept = radio.value;
+      say(anchor);
+    } catch (error) {
+      this.showPoint(this.kept);
+      say(anchor, error.message);
+    }
   }
 
   showPoint(name) {
+    const { card, row } = this;
     const point = this.points.find((candidate) => candidate.name === name);
     Object.assign(this.reading, { operating_point: point, verdict: point.verdict, summary: point.summary });
-    for (const part of this.card.querySelectorAll("[data-point]")) part.hidden = part.dataset.point !== name;
-    for (const radio of this.card.querySelectorAll("[type=radio]")) radio.checked = radio.value === name;
-    for (const released of document.getElementsByName("operating_point")) released.value = name;
+    for (const part of [card, row].flatMap((root) => [...root.querySelectorAll("[data-point]")])) part.hidden = part.dataset.point !== name;
+    for (const radio of card.querySelectorAll("[type=radio]")) radio.checked = radio.value === name;
+    for (const released of card.querySelectorAll("[name=operating_point]")) released.value = name;
   }
 
   async print() {
-    this.printing = await this.tell("exported/print");
-    if (this.printing) window.print();
+    await this.tell("exported/print");
+    this.printing = true;
+    window.print();
   }
 
   async copy(button) {
-    if (!(await this.tell("exported/copy"))) return;
+    await this.tell("exported/copy");
     const text = this.card.querySelector("textarea:not([hidden])");
     try {
       await navigator.clipboard.writeText(text.value);
@@ -138,8 +181,8 @@ export class Result {
     }
   }
 
-  async download() {
-    if (!(await this.tell("exported/json"))) return;
-    save(new Blob([JSON.stringify(this.reading)], { type: "application/json" }), "reading.json");
+  async downloadJson() {
+    await this.tell("exported/json");
+    save(new Blob([JSON.stringify(this.reading)], { type: "application/json" }), this.named("reading.json"));
   }
 }

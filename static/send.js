@@ -1,4 +1,5 @@
 // Post a form and follow the JSON lines that answer it. XMLHttpRequest, because fetch cannot report an upload's progress.
+import { failure } from "./posting.js";
 
 const LOST = "The connection was lost, or a file changed while it was being sent. Press Read to try again.";
 
@@ -20,7 +21,7 @@ export function send(url, body, signal, on) {
       }
     }
 
-    request.upload.onprogress = (event) => on.sent(event.loaded / event.total);
+    request.upload.onprogress = (event) => on.sent?.(event.loaded / event.total);
     request.onprogress = ({ loaded }) => {
       // Each look at responseText copies all of it, so look less often as it grows.
       if (request.status !== 200 || loaded < 1.05 * loadedThen) return;
@@ -29,18 +30,10 @@ export function send(url, body, signal, on) {
     };
     request.onloadend = () => {
       if (request.status === 200) takeLines();
-      reject(new Error(request.status > 200 ? failure(request) : LOST));
+      reject(request.status > 200 ? failure(request.status, request.responseText) : new Error(LOST));
     };
-    signal.addEventListener("abort", () => request.abort());
+    signal?.addEventListener("abort", () => request.abort());
     request.open("POST", url);
     request.send(body);
   });
-}
-
-function failure(request) {
-  if (request.getResponseHeader("Content-Type") !== "application/json") {
-    return `The server answered ${request.status} ${request.statusText}. Try again; if it fails again, tell the operator.`;
-  }
-  const answer = JSON.parse(request.responseText);
-  return answer.message ?? answer.readings[0].message;
 }

@@ -49,6 +49,7 @@ export class Viewer {
   magnify(factor, x = 0, y = 0) {
     const change = clamp(this.zoom * factor, 1, MOST_ZOOM) / this.zoom;
     this.zoom *= change;
+    this.root.classList.toggle("zoomed", this.zoom > 1);
     this.pan((this.x - x) * (change - 1), (this.y - y) * (change - 1));
   }
 

@@ -1,8 +1,15 @@
 """Fixtures for tests in Chromium. A module that uses them has a `url` fixture."""
 
+import contextlib
+import re
+import threading
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from tests.phantom import zipped
 
 expect.set_options(timeout=30_000)
 
@@ -15,7 +22,7 @@ def browser(chromium):
 
 @pytest.fixture
 def visit(browser, url):
-    """Open the app. Nothing may go wrong in the console, and nothing may be asked of another origin."""
+    """Open the app. Nothing may be asked of another origin, or go wrong in the console but the `expected` statuses."""
     complaints, contexts = [], []
 
     def run(width=1440, **options):
@@ -23,20 +30,75 @@ def visit(browser, url):
         # Without motion, axe cannot catch a colour halfway through a transition.
         options |= {"permissions": ["clipboard-read", "clipboard-write"], "reduced_motion": "reduce"}
         contexts.append(browser.new_context(viewport=viewport, has_touch=width < 600, **options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on(
-            "request", lambda request: request.url.startswith((url, "data:", "blob:")) or complaints.append(request.url)
+        contexts[-1].on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        contexts[-1].on("weberror", lambda error: complaints.append(str(error.error)))
+        contexts[-1].on(
+            "request", lambda asked: asked.url.startswith((url, "data:", "blob:")) or complaints.append(asked.url)
         )
+        page = contexts[-1].new_page()
         page.goto(url)
         return page
 
-    run.complaints = complaints
+    run.complaints, run.expected = complaints, set()
     yield run
     for context in contexts:
         context.close()
-    assert not complaints
+    assert not [text for text in complaints if not run.expected & set(map(int, re.findall(r"status of (\d+)", text)))]
+
+
+@contextlib.contextmanager
+def in_this_process(app):
+    """Its URL. Unlike gunicorn, it needs no models loaded anew."""
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.02]).start()
+    try:
+        yield f"http://localhost:{server.port}"
+    finally:
+        server.shutdown()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def choose(page, files, name="scan.zip"):
+    page.get_by_label("Files or a zip").set_input_files({"name": name, "mimeType": "", "buffer": zipped(files)})
+
+
+def read_zip(page, files, name="scan.zip"):
+    choose(page, files, name)
+    button(page, "Read").click()
+    expect(identity(page)).to_contain_text(name)
+
+
+def identity(page):
+    return page.locator(".identity:visible")
+
+
+def verdict(page):
+    return page.locator("[data-verdict]:visible")
+
+
+def shown(page):
+    """The slice on the canvas, once the canvas has caught up."""
+    viewer = page.locator(".viewer:visible").first
+    index = viewer.get_attribute("data-index")
+    expect(viewer.locator("canvas")).to_have_attribute("data-painted", index)
+    return int(index)
+
+
+def download(page, name):
+    with page.expect_download() as pending:
+        page.get_by_text(name).locator("visible=true").click()
+    return pending.value
+
+
+def downloaded(page, name):
+    return download(page, name).path().read_text("utf-8-sig")
+
+
+def choose_point(page, label):
+    page.locator("label:visible", has_text=label).click()
 
 
 @pytest.fixture(params=[1440, 390])

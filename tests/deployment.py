@@ -132,6 +132,17 @@ def log_in(client, name, password=PASSWORD, **request):
     return answer
 
 
+def enter(page, name, password=PASSWORD):
+    """The same, in a browser."""
+    page.get_by_label("Name", exact=True).fill(name)
+    page.get_by_label("Password", exact=True).fill(password)
+    page.keyboard.press("Enter")
+    if password == PASSWORD:
+        page.get_by_role("heading", name="Log in").wait_for(state="hidden")
+        page.wait_for_load_state()
+    return page
+
+
 def session_at(url, name):
     """The same, with requests."""
     session = requests.Session()

@@ -7,18 +7,23 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from itertools import product
 
+import requests
+from dicomweb_client import DICOMwebClient
 from pydantic import HttpUrl
 from pydicom import Dataset
+from pydicom.datadict import keyword_for_tag
 
 from groundglass.errors import ChoiceError, Missing, Reason, Refusal
 from groundglass.imaging.files import File, Spool
-from groundglass.imaging.patients import accession_of, patient_of
+from groundglass.imaging.patients import accession_of, patient_of, time_of
 from groundglass.imaging.studies import Patient
 from groundglass.pacs.dicomweb import connected
 from groundglass.pacs.instances import Instance
 from groundglass.settings import Settings
 
-MOST_FOUND = 100
+MOST_FOUND = 500
+FIELDS = ["StudyDescription", "NumberOfStudyRelatedInstances"]
+TEXTS = ("PatientName", "PatientID", "AccessionNumber", "StudyDescription")
 COUNT = "NumberOfSeriesRelatedInstances"
 AS_STORED = (("application/dicom", "*"),)
 
@@ -29,6 +34,13 @@ class Found:
     patient: Patient
     accession: str
     description: str
+    time: str
+    images: int | None
+
+    @classmethod
+    def of(cls, study: Dataset) -> "Found":
+        description, images = str(study.get("StudyDescription") or ""), study.get("NumberOfStudyRelatedInstances")
+        return cls(study.StudyInstanceUID, patient_of(study), accession_of(study), description, time_of(study), images)
 
 
 class Archive:
@@ -40,26 +52,46 @@ class Archive:
     def find(self, number: str) -> list[Found]:
         """CT studies with exactly that patient id or accession number, newest first."""
         if not (number := number.strip()) or re.search(r"[*?\\\0]", number):
-            raise ChoiceError("Give a whole patient id or accession number, with no wildcard.")
+            raise ChoiceError("Type a whole patient id or accession number, with no * or ? in it.")
         found = {}
+        # Orthanc does not decode a query, so what would be encoded is also asked for as a wildcard.
+        loose = re.sub(r"[^\w.~-]+", "*", number, flags=re.ASCII)
         with connected(self._url) as client:
-            # Orthanc does not decode a query, so what would be encoded is also asked for as any one character.
-            for keyword, value in product(("PatientID", "AccessionNumber"), {number, re.sub(r"[^\w.~-]", "?", number)}):
+            for keyword, value in product(("PatientID", "AccessionNumber"), {number, loose}):
                 filters = {keyword: value, "ModalitiesInStudy": "CT"}
-                answers = client.search_for_studies(
-                    search_filters=filters, fields=["StudyDescription"], limit=MOST_FOUND
-                )
-                # The match may be loose, and another patient must not be offered.
-                for study in (Dataset.from_json(answer) for answer in answers):
-                    if str(study.get(keyword) or "").strip().casefold() == number.casefold():
-                        texts = accession_of(study), str(study.get("StudyDescription") or "")
-                        found[study.StudyInstanceUID] = Found(study.StudyInstanceUID, patient_of(study), *texts)
-        return sorted(found.values(), key=lambda study: study.patient.study_date, reverse=True)
+                answers = client.search_for_studies(search_filters=filters, fields=FIELDS, limit=MOST_FOUND)
+                for study in map(Dataset.from_json, answers):
+                    # The match may be loose, and another patient must not be offered.
+                    if _ascii(_value(study, keyword)) == _ascii(number.casefold()):
+                        study.update(_as_stored(client, study.StudyInstanceUID))
+                        if _value(study, keyword) == number.casefold():
+                            found[study.StudyInstanceUID] = Found.of(study)
+        return sorted(found.values(), key=lambda study: (study.patient.study_date, study.time), reverse=True)
 
     def retrieval(self, study: str) -> "Retrieval":
         if not re.fullmatch(r"[0-9][0-9.]{0,127}", study):
             raise ChoiceError("That is not a Study Instance UID.")
         return Retrieval(self._url, study)
+
+
+def _value(study: Dataset, keyword: str) -> str:
+    return str(study.get(keyword) or "").strip().casefold()
+
+
+def _ascii(text: str) -> str:
+    return re.sub(r"[^!->@-~]", "", text)
+
+
+def _as_stored(client: DICOMwebClient, study: str) -> Dataset:
+    """Its texts from one image's header: a server's search drops the letters that its own character set lacks."""
+    try:
+        for image in map(Dataset.from_json, client.search_for_instances(study, limit=1)):
+            header = client.retrieve_instance_metadata(study, image.SeriesInstanceUID, image.SOPInstanceUID)
+            texts = {tag: text for tag, text in header.items() if keyword_for_tag(tag) in TEXTS and text.get("Value")}
+            return Dataset.from_json(texts)
+    except requests.HTTPError:
+        pass  # Not every server has these.
+    return Dataset()
 
 
 class Retrieval:

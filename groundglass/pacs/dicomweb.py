@@ -1,6 +1,7 @@
 """A DICOMweb client that talks to its one server, and whose errors hold no patient data."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -10,15 +11,17 @@ from dicomweb_client import DICOMwebClient
 from pydantic import AnyUrl, HttpUrl
 
 from groundglass.errors import PeerError, Refusal
+from groundglass.logs import log_failure
 
+log = logging.getLogger(__name__)
 SECONDS = (5, 60)
 """To connect, and between two parts of an answer."""
 
 
 class _Session(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        """The wildcard ? may stand in a query as it is, and Orthanc knows it in no other form."""
-        request.url = str(request.url).replace("%3F", "?")
+        """The wildcard * may stand in a query as it is, and Orthanc knows it in no other form."""
+        request.url = str(request.url).replace("%2A", "*")
         response = super().send(request, **options)
         # dicomweb-client passes over an answer whose type has a parameter, such as a charset.
         if request.method == "POST" and "Content-Type" in response.headers:
@@ -51,4 +54,5 @@ def connected(url: AnyUrl | HttpUrl, statuses: list[int] | None = None) -> Itera
         except (Refusal, PeerError, MemoryError):
             raise
         except Exception as error:
-            raise PeerError(f"The PACS's answer could not be used ({type(error).__name__}).") from None
+            log_failure(log, error, "an answer of the PACS")
+            raise PeerError("The PACS's answer could not be understood. Tell the operator.") from None

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from groundglass.reading.results import Reading, Result
 from groundglass.reading.study import Examined
-from groundglass.records import history
+from groundglass.records import feedback, history
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.records.history import RELEASED, SENT, WAITING, WITHDRAWN, Outgoing
@@ -40,12 +40,11 @@ def record(database: Database, actor: Actor, examined: Examined, outgoing: Outgo
     """
     result, entry = history.new_entry(actor, examined)
     entry.study_uid, asked = history.storable(arrival.study_uid)[:128], actor.account_id is not None
+    # Whoever fetched it, any clinician may have to release it.
+    entry.account_id = None
     with database.begin(alone=True) as session:
         earlier = _earlier(session, entry, arrival.images)
         better = [old for old in earlier if not old.corrected and not _outweighs(result, arrival, old, asked)]
-        if any(old.entry.account_id != actor.account_id for old in earlier):
-            for shared in (entry, *(old.entry for old in earlier)):
-                shared.account_id = None
         if better:
             standing = better[0].entry
             _join(session, better[0], arrival.images)
@@ -57,6 +56,7 @@ def record(database: Database, actor: Actor, examined: Examined, outgoing: Outgo
             history.add(session, actor, standing := entry, result, outgoing)
             _add_images(session, entry, arrival.images)
         for old in earlier:
+            old.entry.account_id = None
             if old.entry is not standing:
                 _supersede(session, actor, old.entry, standing)
     return result if asked else replace(result, id=standing.id)
@@ -142,12 +142,12 @@ def _supersede(session: Session, actor: Actor, old: Entry, new: Entry) -> None:
     """Whatever of the old one has not gone to the PACS never will."""
     new.corrects |= old.corrects or old.delivery in (RELEASED, SENT)
     if old.diagnosis and not new.diagnosis and new.probability is not None and _patient(old) == _patient(new):
-        new.diagnosis, new.contributed = old.diagnosis, old.contributed
+        feedback.carry_over(session, old, new)
     old.contributed, old.trouble = False, None
     if old.delivery != SENT:
         old.delivery = WITHDRAWN if old.delivery == RELEASED else None
         session.execute(delete(DicomResult).where(DicomResult.entry_id == old.id, ~DicomResult.sent))
     session.execute(delete(Image).where(Image.entry_id == old.id))
     chain = (Entry.id == old.id) | (Entry.superseded_by == old.id)
-    session.execute(update(Entry).where(chain).values(superseded_by=new.id, account_id=new.account_id))
+    session.execute(update(Entry).where(chain).values(superseded_by=new.id))
     actor.did(session, "supersede", old.id)

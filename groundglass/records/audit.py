@@ -34,12 +34,20 @@ def note(database: Database, actor: Actor, action: str, subject: str = "") -> No
         actor.did(session, action, subject)
 
 
-def events(database: Database, count: int, before: int | None = None, about: str = "") -> Sequence[Event]:
-    """Newest first. `about` is an account's name or a reading's id."""
-    query = select(Event).order_by(Event.id.desc()).limit(count)
-    if before:
-        query = query.where(Event.id < before)
+def events(
+    database: Database, count: int, before: int | None = None, about: str = "", after: int | None = None
+) -> Sequence[Event]:
+    """Newest first: those next `before` an event's id, or next `after` one. `about` is an account or a reading."""
+    query = select(Event).order_by(Event.id if after else Event.id.desc()).limit(count)
+    if before or after:
+        query = query.where(Event.id > after if after else Event.id < before)
     if about:
         query = query.where((Event.actor == about) | (Event.subject == about))
     with database.begin() as session:
-        return session.scalars(query).all()
+        return sorted(session.scalars(query), key=lambda event: -event.id)
+
+
+def has_done(database: Database, actor: Actor, action: str, subject: str) -> bool:
+    done = select(Event.id).filter_by(actor=actor.name, action=action, subject=subject).order_by(Event.id.desc())
+    with database.begin() as session:
+        return subject.isalnum() and session.scalar(done.limit(1)) is not None

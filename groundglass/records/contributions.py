@@ -10,14 +10,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import exists, select
+from sqlalchemy.orm import aliased
 
 from groundglass.errors import ChoiceError
 from groundglass.imaging.crop import Box, lung_box
 from groundglass.reading.results import Reading
 from groundglass.records.audit import OPERATOR
 from groundglass.records.database import Database
-from groundglass.records.history import result_of
+from groundglass.records.history import CONFLICT, result_of
 from groundglass.records.tables import Entry
 
 SPLITS = ("train", "train", "val", "test")
@@ -25,12 +26,17 @@ SPLITS = ("train", "train", "val", "test")
 
 
 def export(database: Database, folder: Path) -> Counter[str]:
-    """How many cases went into each split."""
+    """How many cases went into each split. A study with conflicting diagnoses is left out."""
     if folder.exists() and any(folder.iterdir()):
         raise ChoiceError(f"{folder} is not empty. Name a new folder, so that no withdrawn case stays in it.")
     secret, rows, cases = database.secret("pseudonyms").encode(), {}, Counter[str]()
+    other = aliased(Entry)
+    differs = exists().where(
+        other.scan == Entry.scan, other.superseded_by.is_(None), other.diagnosis != Entry.diagnosis
+    )
+    disputed = (Entry.diagnosis == CONFLICT) | differs
     with database.begin() as session:
-        keys = session.scalars(select(Entry.id).where(Entry.contributed).order_by(Entry.created)).all()
+        keys = session.scalars(select(Entry.id).where(Entry.contributed, ~disputed).order_by(Entry.created)).all()
     if not keys:
         raise ChoiceError("No case has been contributed yet.")
     folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -40,9 +46,8 @@ def export(database: Database, folder: Path) -> Counter[str]:
             if not (entry and entry.contributed and (reading := result_of(session, entry)).status == "read"):
                 continue
             OPERATOR.did(session, "export-case", key)
-        pseudonym = hmac.new(secret, (entry.patient_id or entry.patient_name or key).encode(), "sha256").hexdigest()[
-            :16
-        ]
+        patient = entry.patient_id or entry.patient_name or entry.scan or key
+        pseudonym = hmac.new(secret, patient.encode(), "sha256").hexdigest()[:16]
         split = SPLITS[int(pseudonym, 16) % len(SPLITS)]
         cases[split] += 1
         for png in crops(reading):

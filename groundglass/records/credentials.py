@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select, update
 
-from groundglass.errors import ChoiceError
+from groundglass.errors import ChoiceError, Missing
 from groundglass.records.accounts import named
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
@@ -31,16 +31,19 @@ def issue(database: Database, actor: Actor, name: str, kind: str, label: str = "
     return secret
 
 
-def check(database: Database, kind: str, secret: str, idle: timedelta) -> Credential | None:
+def check(database: Database, kind: str, secret: str, idle: timedelta, use: bool = True) -> Credential | None:
+    """What a page asks of its own accord is no `use`, and does not keep a login going."""
     with database.begin() as session:
         found = session.scalar(select(Credential).where(Credential.kind == kind, Credential.digest == _digest(secret)))
-        if found is None or found.account.disabled:
+        if found is None or found.account.disabled or (kind == LOGIN and time_left(found, idle) < timedelta()):
             return None
-        if kind == LOGIN and (now() - found.used > idle or now() - found.created > LONGEST_LOGIN):
-            return None
-        if now() - found.used > USE_NOTED_EVERY:
+        if use and now() - found.used > USE_NOTED_EVERY:
             session.execute(update(Credential).where(Credential.id == found.id).values(used=now()))
         return found
+
+
+def time_left(login: Credential, idle: timedelta) -> timedelta:
+    return min(login.used + idle, login.created + LONGEST_LOGIN) - now()
 
 
 def tokens_of(database: Database, name: str) -> Sequence[Credential]:
@@ -54,7 +57,7 @@ def end(database: Database, actor: Actor, name: str, number: int) -> None:
         account = named(session, name)
         own = delete(Credential).where(Credential.id == number, Credential.account_id == account.id)
         if not (kind := session.scalar(own.returning(Credential.kind))):
-            raise ChoiceError(f"{account.name} has no token {number}.")
+            raise Missing(f"{account.name} has no token {number}.")
         actor.did(session, "logout" if kind == LOGIN else "revoke-token", account.name)
 
 

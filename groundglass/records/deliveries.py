@@ -37,6 +37,23 @@ def release(database: Database, actor: Actor, key: str, point: str | None = None
             actor.did(session, "release", key)
 
 
+def send_again(database: Database, actor: Actor, key: str) -> None:
+    """What is failing is tried at once. What was sent goes again as the same instances, which a PACS keeps once."""
+    with history.opened(database, actor, key, alone=True) as (session, entry):
+        if entry.superseded_by or entry.delivery not in (RELEASED, SENT):
+            raise ChoiceError("Only results that were released, and are not superseded, can be sent again.")
+        if entry.delivery == SENT:
+            session.execute(update(DicomResult).where(DicomResult.entry_id == key).values(sent=False))
+        if entry.delivery == SENT or entry.trouble:
+            entry.delivery, entry.trouble, entry.tries, entry.next_try = RELEASED, None, 0, now()
+            actor.did(session, "send-again", key)
+
+
+def state_of(entry: Entry) -> str | None:
+    """Its delivery, with `sending` or `failing` in place of `released`."""
+    return entry.delivery if entry.delivery != RELEASED else "failing" if entry.trouble else "sending"
+
+
 def _clears_what_was_not_read(result: Result) -> bool:
     """No such reading is made now, but one may be waiting in an upgraded database."""
     return (

@@ -1,85 +1,103 @@
-"""Confirmed diagnoses, and how well the models did against them."""
+"""The diagnoses that clinicians confirm. Each clinician has their own, so that none overwrites another's."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy.orm import Session
 
 from groundglass.errors import ChoiceError
-from groundglass.models.manifest import INDETERMINATE
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.history import opened
-from groundglass.records.tables import Entry
+from groundglass.records.history import CONFLICT, opened
+from groundglass.records.tables import Diagnosis, Entry
 
 COVID = "covid"
 DIAGNOSES = {COVID: "COVID-19", "non-covid": "Not COVID-19"}
+STALE = "The feedback was changed elsewhere after this page was opened. Reload the page to see it as it is now."
 
 
 @dataclass(frozen=True)
-class Share:
-    hits: int
-    of: int
+class Feedback:
+    """On one entry, as one clinician sees it."""
+
+    diagnosis: str
+    """Their own, or empty."""
+    contributed: bool
+    others: dict[str, str]
+    """By clinician, on any reading of the same study."""
 
     @property
-    def interval(self) -> tuple[float, float]:
-        from scipy.stats import binomtest
+    def state(self) -> str:
+        """A form sends this back, so that a page which is out of date changes nothing."""
+        return _state(self.diagnosis, self.contributed)
 
-        return tuple(binomtest(self.hits, self.of).proportion_ci(method="wilson"))
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """An indeterminate verdict is never counted as right."""
-
-    model: str
-    model_hash: str
-    operating_point: str
-    right: Share
-    sensitivity: Share
-    specificity: Share
-    indeterminate: Share
-    auc: float | None
+    @property
+    def conflict(self) -> bool:
+        return len({self.diagnosis, *self.others.values()} - {""}) > 1
 
 
-def confirm(database: Database, actor: Actor, key: str, diagnosis: str, contribute: bool) -> None:
-    """An empty diagnosis withdraws the feedback and the case."""
+def given(database: Database, actor: Actor, entry: Entry) -> Feedback:
+    with database.begin() as session:
+        return _given(session, actor, entry)
+
+
+def confirm(
+    database: Database, actor: Actor, key: str, diagnosis: str, contribute: bool, seen: str | None = None
+) -> Feedback:
+    """An empty diagnosis withdraws the clinician's own, and the case. `seen` is the state that their page showed."""
     if diagnosis and diagnosis not in DIAGNOSES:
         raise ChoiceError(f"The diagnosis must be one of: {', '.join(DIAGNOSES)}.")
-    if contribute and not diagnosis:
-        raise ChoiceError("A case can be contributed only with a confirmed diagnosis.")
-    with opened(database, actor, key) as (session, entry):
+    with opened(database, actor, key, alone=True) as (session, entry):
         if entry.superseded_by:
             raise ChoiceError("This reading is superseded. Give feedback on the one that stands for it.")
         if entry.probability is None:
             raise ChoiceError("This study was not read, so there is no verdict to give feedback on.")
-        entry.diagnosis, entry.contributed = diagnosis or None, contribute
-        actor.did(session, "contribute" if contribute else "feedback", key)
+        before = _given(session, actor, entry)
+        if seen not in (None, before.state) and before.state != _state(diagnosis, contribute and bool(diagnosis)):
+            raise ChoiceError(STALE)
+        if contribute and not diagnosis and not entry.contributed and seen in (None, before.state):
+            raise ChoiceError("A case can be contributed only with a confirmed diagnosis. Choose one first.")
+        entry.contributed = contribute and bool(diagnosis)
+        _set_diagnosis(session, actor, entry, diagnosis)
+        actor.did(session, "contribute" if entry.contributed else "withdraw" if before.contributed else "feedback", key)
+        return _given(session, actor, entry)
 
 
-def site_accuracy(database: Database) -> list[Accuracy]:
-    """Over all clinicians. A series that was read twice counts once, by its latest reading."""
-    case, group = (Entry.id, Entry.patient_id, Entry.series_uid), (Entry.model, Entry.model_hash, Entry.operating_point)
-    confirmed = select(*case, *group, Entry.diagnosis, Entry.verdict, Entry.probability).where(
-        Entry.diagnosis.is_not(None), Entry.positive == COVID, Entry.superseded_by.is_(None)
-    )
-    groups: dict[Any, dict[object, Any]] = defaultdict(dict)
-    with database.begin() as session:
-        for row in session.execute(confirmed.order_by(Entry.created)):
-            groups[row.model, row.model_hash, row.operating_point][row.patient_id, row.series_uid or row.id] = row
-    return [_accuracy(key, list(cases.values())) for key, cases in reversed(groups.items())]
+def withdraw(database: Database, actor: Actor, key: str) -> None:
+    """The case is no longer contributed. Its diagnoses stay."""
+    with opened(database, actor, key) as (session, entry):
+        if entry.contributed:
+            entry.contributed = False
+            actor.did(session, "withdraw", key)
 
 
-def _accuracy(key: tuple[str, str, str], entries: list[Any]) -> Accuracy:
-    from scipy.stats import mannwhitneyu
+def carry_over(session: Session, old: Entry, new: Entry) -> None:
+    """To the entry that supersedes `old`."""
+    session.execute(update(Diagnosis).filter_by(entry_id=old.id).values(entry_id=new.id))
+    new.diagnosis, new.contributed = old.diagnosis, old.contributed
 
-    ill, well = ([entry for entry in entries if (entry.diagnosis == COVID) == side] for side in (True, False))
-    found = sum(entry.verdict == COVID for entry in ill)
-    cleared = sum(entry.verdict not in (COVID, INDETERMINATE) for entry in well)
-    doubts = sum(entry.verdict == INDETERMINATE for entry in entries)
-    scores = [[entry.probability for entry in side] for side in (ill, well)]
-    auc = float(mannwhitneyu(*scores).statistic) / (len(ill) * len(well)) if ill and well else None
-    shares = ((found + cleared, len(entries)), (found, len(ill)), (cleared, len(well)), (doubts, len(entries)))
-    right, sensitivity, specificity, indeterminate = (Share(*share) for share in shares)
-    return Accuracy(*key, right, sensitivity, specificity, indeterminate, auc)
+
+def _state(diagnosis: str, contributed: bool) -> str:
+    return f"{diagnosis}/{'contributed' * contributed}"
+
+
+def _of_its_study(entry: Entry) -> ColumnElement[bool]:
+    return (Entry.scan == entry.scan) & Entry.superseded_by.is_(None) if entry.scan else Entry.id == entry.id
+
+
+def _given(session: Session, actor: Actor, entry: Entry) -> Feedback:
+    rows = session.scalars(select(Diagnosis).join(Entry).where(_of_its_study(entry))).all()
+    said = {row.clinician: row.diagnosis for row in rows}
+    return Feedback(said.pop(actor.name, ""), entry.contributed, said)
+
+
+def _set_diagnosis(session: Session, actor: Actor, entry: Entry, diagnosis: str) -> None:
+    """A clinician has one diagnosis for a study, so it also replaces theirs on its other readings."""
+    theirs = select(Entry).join(Diagnosis).where(_of_its_study(entry), Diagnosis.clinician == actor.name)
+    for one in {entry, *session.scalars(theirs)}:
+        session.execute(delete(Diagnosis).filter_by(entry_id=one.id, clinician=actor.name))
+        if diagnosis:
+            session.add(Diagnosis(entry_id=one.id, clinician=actor.name, diagnosis=diagnosis))
+        said = set(session.scalars(select(Diagnosis.diagnosis).filter_by(entry_id=one.id)))
+        one.diagnosis = CONFLICT if len(said) > 1 else next(iter(said), None)
+        one.contributed &= one.diagnosis is not None

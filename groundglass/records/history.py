@@ -1,21 +1,21 @@
 """The readings that were made. Every way to one goes through `visible_to`."""
 
 import contextlib
-import unicodedata
+import hashlib
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, func, select, true
+from sqlalchemy import ColumnElement, delete, false, func, select, true
 from sqlalchemy.orm import Session
 
 from groundglass.errors import ChoiceError, Missing
-from groundglass.imaging.studies import Patient
+from groundglass.imaging.studies import Patient, Study
 from groundglass.reading.results import Reading, Result
 from groundglass.reading.study import Examined
-from groundglass.records import audit, stored
+from groundglass.records import audit, matching, stored
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.records.errors import Denied
@@ -23,6 +23,20 @@ from groundglass.records.points import at_each_point
 from groundglass.records.tables import DicomResult, Entry, StoredResult, now
 
 WAITING, RELEASED, SENT, WITHDRAWN = "waiting", "released", "sent", "withdrawn"
+CONFLICT = "conflict"
+DELIVERIES = {
+    WAITING: Entry.delivery == WAITING,
+    RELEASED: Entry.delivery == RELEASED,
+    "sending": (Entry.delivery == RELEASED) & Entry.trouble.is_(None),
+    "failing": (Entry.delivery == RELEASED) & Entry.trouble.is_not(None),
+    SENT: Entry.delivery == SENT,
+}
+FEEDBACK = {
+    "confirmed": Entry.diagnosis.is_not(None),
+    "unconfirmed": Entry.diagnosis.is_(None),
+    CONFLICT: Entry.diagnosis == CONFLICT,
+    "contributed": Entry.contributed.is_(True),
+}
 NO_SUCH = "There is no such reading among yours. It may have been deleted."
 RETENTION = Actor("(retention)", admin=True)
 
@@ -32,6 +46,10 @@ class Search:
     words: str = ""
     verdict: str = ""
     delivery: str = ""
+    """One of `DELIVERIES`."""
+    feedback: str = ""
+    """One of `FEEDBACK`."""
+    clinician: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,22 +72,23 @@ def record(database: Database, actor: Actor, examined: Examined) -> Result:
 def new_entry(actor: Actor, examined: Examined) -> tuple[Result, Entry]:
     result = replace(examined.result, id=uuid.uuid4().hex)
     patient = (examined.study and examined.study.patient) or result.patient or Patient("", "", "")
-    searched = {
+    study = examined.study or Study(result.source, ())
+    texts = {
         "asked_by": actor.name,
         "source": result.source,
         "patient_name": patient.name,
         "patient_id": patient.id,
         "study_date": patient.study_date,
-        "accession": examined.study.accession if examined.study else "",
+        "study_time": study.time,
+        "accession": study.accession,
     }
-    entry = Entry(
-        id=result.id, account_id=actor.account_id, **{name: storable(text) for name, text in searched.items()}
-    )
-    entry.words, entry.corrects = _folded(" ".join(searched.values())), False
+    entry = Entry(id=result.id, account_id=actor.account_id, **{name: storable(text) for name, text in texts.items()})
+    entry.words, entry.corrects = matching.searchable(result.source, patient.name, patient.id, study.accession), False
     if result.status == "refused":
         entry.verdict, entry.finding = "refused", result.message
     else:
         entry.series_uid = result.series.uid and storable(result.series.uid)
+        entry.series, entry.scan = storable(_series_of(result)), _scan_of(examined, study)
         entry.positive, entry.probability = result.positive, result.probabilities[result.positive]
         entry.model, entry.model_hash = result.model, result.model_hash
         _state_verdict(entry, result)
@@ -114,9 +133,11 @@ def opened(database: Database, actor: Actor, key: str, alone: bool = False) -> I
 
 def worklist(database: Database, actor: Actor, search: Search, start: int, count: int, action: str) -> Sequence[Entry]:
     """Newest first."""
-    exact = {Entry.verdict: search.verdict, Entry.delivery: search.delivery}
-    conditions = [column == _folded(value) for column, value in exact.items() if value]
-    conditions += [Entry.words.contains(word, autoescape=True) for word in _folded(search.words).split()[:20]]
+    exact = {Entry.verdict: search.verdict, Entry.asked_by: search.clinician}
+    conditions = [column == storable(value) for column, value in exact.items() if value]
+    states = ((DELIVERIES, search.delivery), (FEEDBACK, search.feedback))
+    conditions += [known.get(state, false()) for known, state in states if state]
+    conditions += matching.conditions(search.words)
     query = select(Entry).where(visible_to(actor), Entry.superseded_by.is_(None), *conditions)
     with database.begin() as session:
         actor.did(session, action)
@@ -127,6 +148,17 @@ def open_entry(database: Database, actor: Actor, key: str) -> tuple[Entry, Resul
     with opened(database, actor, key) as (session, entry):
         actor.did(session, "view", key)
         return entry, result_of(session, entry)
+
+
+def entry_of(database: Database, actor: Actor, key: str) -> Entry:
+    """Its row alone, for a page that already shows the reading. So this is not audited as a view."""
+    with opened(database, actor, key) as (_, entry):
+        return entry
+
+
+def still_there(database: Database, keys: Sequence[str]) -> set[str]:
+    with database.begin() as session:
+        return set(session.scalars(select(Entry.id).where(Entry.id.in_(keys))))
 
 
 def note_export(database: Database, actor: Actor, key: str, how: str) -> None:
@@ -183,7 +215,7 @@ def may_delete(actor: Actor, entry: Entry) -> bool:
 def remove(database: Database, actor: Actor, key: str) -> None:
     with opened(database, actor, key) as (session, entry):
         if not may_delete(actor, entry):
-            raise Denied("Only an admin can delete a study that the PACS sent.")
+            raise Denied("Only an admin can delete a study that came from the PACS.")
         _remove(session, actor, [key])
 
 
@@ -218,7 +250,16 @@ def _state_verdict(entry: Entry, reading: Reading) -> None:
     entry.operating_point, entry.verdict, entry.finding = reading.operating_point.name, reading.verdict, reading.summary
 
 
-def _folded(text: str) -> str:
-    """So that "muller," finds Müller^Anna."""
-    letters = (char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
-    return "".join(" " if char in "^,\0" else char for char in letters)
+def _series_of(reading: Reading) -> str:
+    series, count = reading.series, len(reading.slices)
+    named = f"{'' if series.number is None else f'Series {series.number}'} {series.description}".strip()
+    return ", ".join(filter(None, (named, "1 image" if count == 1 else f"{count} images")))
+
+
+def _scan_of(examined: Examined, study: Study) -> str:
+    """A DICOM study is known by its header, whichever series was read. Anything else is known by its pixels."""
+    if study.patient and (study.uid or study.patient.id):
+        facts = repr((study.uid, study.patient.id or study.patient.name, study.patient.study_date)).encode()
+    else:
+        facts = examined.slices[len(examined.slices) // 2].slice.grey().tobytes()
+    return hashlib.sha256(facts).hexdigest()[:32]

@@ -40,6 +40,8 @@ class Credential(Table):
     """A browser's login or an API token. Only the secret's hash is kept."""
 
     __tablename__ = "credentials"
+    # Or SQLite gives a revoked token's number to the next one, which an old page's Revoke would then end.
+    __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     account_id: Mapped[int] = mapped_column(ForeignKey("accounts.id"), index=True)
@@ -86,9 +88,15 @@ class Entry(Table):
     patient_name: Mapped[str]
     patient_id: Mapped[str]
     study_date: Mapped[str]
+    study_time: Mapped[str] = mapped_column(default="")
     accession: Mapped[str]
     series_uid: Mapped[str | None]
+    series: Mapped[str] = mapped_column(default="")
+    """In words, to tell two readings of one study apart."""
+    scan: Mapped[str | None] = mapped_column(index=True)
+    """The same for every reading of one study, however it came."""
     words: Mapped[str]
+    """See `matching`."""
     verdict: Mapped[str]
     """Or `refused`."""
     finding: Mapped[str]
@@ -99,6 +107,7 @@ class Entry(Table):
     model: Mapped[str | None]
     model_hash: Mapped[str | None]
     diagnosis: Mapped[str | None]
+    """The one that its clinicians confirmed, or `conflict`."""
     contributed: Mapped[bool] = mapped_column(default=False)
     delivery: Mapped[str | None] = mapped_column(index=True)
     """Of its DICOM results: `waiting`, `released`, `sent`, or `withdrawn` if superseded on the way."""
@@ -124,6 +133,27 @@ class StoredResult(Table):
     version: Mapped[int]
     content: Mapped[bytes]
     """See `stored`."""
+
+
+class Diagnosis(Table):
+    """What one clinician confirmed on one entry."""
+
+    __tablename__ = "diagnoses"
+
+    entry_id: Mapped[str] = mapped_column(ForeignKey("history.id", ondelete="CASCADE"), primary_key=True)
+    clinician: Mapped[str] = mapped_column(primary_key=True)
+    diagnosis: Mapped[str]
+
+
+class Search(Table):
+    """What was typed into a search, so that a URL can stand for it without naming a patient."""
+
+    __tablename__ = "searches"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    account_id: Mapped[int] = mapped_column(ForeignKey("accounts.id"))
+    words: Mapped[str]
+    created: Mapped[datetime] = mapped_column(default=now)
 
 
 class Image(Table):

@@ -1,5 +1,7 @@
 """Errors as JSON for the API and as a page for people."""
 
+import re
+
 from flask import Blueprint, current_app, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import (
@@ -16,9 +18,12 @@ from groundglass.reading.results import Refused, as_json
 from groundglass.records.errors import DatabaseUnwritable
 from groundglass.web.loading import loader_of
 from groundglass.web.pages import result_page
+from groundglass.web.undone import explained
 from groundglass.web.uploads import NO_FILE, TAKE_SCANS, UPLOAD
 
 blueprint = Blueprint("failures", __name__)
+HEADINGS = {403: "Not allowed", 404: "Not found", 503: "Not available just now"}
+CAUSES = {500: "The server failed. Try again; if it fails again, tell the operator."}
 
 
 @blueprint.app_errorhandler(Refusal)
@@ -71,14 +76,22 @@ def told_of(error: SetupError | OSError) -> str:
 @blueprint.app_errorhandler(HTTPException)
 def failed(error: HTTPException) -> ResponseReturnValue:
     headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
+    status, message = error.code or 500, explained(CAUSES.get(error.code or 500, str(error.description)))
     if wants_json():
-        return {"error": error.name, "message": error.description}, error.code or 500, headers
-    return render_template("error.html", error=error), error.code or 500, headers
+        return {"error": error.name, "message": message}, status, headers
+    heading = HEADINGS.get(status, "That could not be done")
+    return render_template("error.html", heading=heading, message=message, back=own_referrer()), status, headers
 
 
 def wants_json() -> bool:
-    return (
-        request.path.startswith(("/api/", "/metrics", "/healthz"))
-        or request.blueprint == "live"
-        or "X-Requested-With" in request.headers
-    )
+    return request.path.startswith(("/api/", "/metrics", "/healthz")) or request.blueprint == "live" or from_script()
+
+
+def from_script() -> bool:
+    return "X-Requested-With" in request.headers
+
+
+def own_referrer() -> str | None:
+    """The page of this app that the request came from, as a path."""
+    origin, path = re.findall(r"^(?:\w+://([^/]*))?(.*)", request.referrer or "")[0]
+    return path if origin == request.host and re.match(r"/(?![/\\])", path) else None

@@ -8,8 +8,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from groundglass.reading import spreadsheet
-from groundglass.reading.results import Result, as_json
+from groundglass.reading.results import Reading, Result, as_json
 from groundglass.reading.verdicts import percent
+from groundglass.records.points import at_each_point
 
 blueprint = Blueprint("filters", __name__)
 blueprint.add_app_template_filter(as_json)
@@ -30,6 +31,20 @@ def data_url(content: bytes, mimetype: str) -> str:
 @blueprint.app_template_filter()
 def as_csv(results: list[Result]) -> bytes:
     return spreadsheet.heading() + spreadsheet.rows(results)
+
+
+@blueprint.app_template_filter()
+def csv_line(result: Result) -> str:
+    """As base64, since HTML would change its line ends."""
+    return base64.b64encode(spreadsheet.rows([result])).decode()
+
+
+@blueprint.app_template_filter()
+def at_points(reading: Reading) -> list[Reading]:
+    """At each of its model's operating points, after any threshold of its own."""
+    stored = [point.name for point in reading.operating_points]
+    readings = at_each_point(reading)
+    return [readings[name] for name in (*(name for name in readings if name not in stored), *stored)]
 
 
 @blueprint.app_template_filter()

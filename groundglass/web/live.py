@@ -12,18 +12,16 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
-from flask import Blueprint, Response, current_app, render_template, stream_with_context
+from flask import Blueprint, Response, current_app, render_template, request, stream_with_context
 
 from groundglass.arrays import Grey
 from groundglass.errors import ChoiceError, PeerError, SetupError
 from groundglass.reading.key_slices import data_url
 from groundglass.reading.results import Result
-from groundglass.web.failures import told_of
-from groundglass.web.loading import reader_of
-from groundglass.web.uploads import read_request, take_spool
+from groundglass.web.failures import CAUSES, told_of
+from groundglass.web.uploads import PLACE, read_request, take_spool
 
 blueprint = Blueprint("live", __name__)
-FAILED = "The server failed while reading this. Try again; if it fails again, tell the operator."
 
 
 class Relay:
@@ -75,12 +73,13 @@ def predict() -> Response:
 
 def _messages(events: Iterator[dict[str, Any] | Result]) -> Iterator[dict[str, Any]]:
     results: list[Result] = []
+    first = request.form.get(PLACE, 0, int)
     try:
         for event in events:
             if isinstance(event, dict):
                 yield event
             else:
-                yield {"card": render_template("result.html", result=event, number=len(results), reader=reader_of())}
+                yield {"card": render_template("result.html", result=event, number=first + len(results))}
                 results.append(event)
         yield {"table": render_template("studies.html", results=results)}
     except (ChoiceError, PeerError) as error:
@@ -89,4 +88,4 @@ def _messages(events: Iterator[dict[str, Any] | Result]) -> Iterator[dict[str, A
         yield {"message": told_of(error)}
     except Exception:
         current_app.log_exception(sys.exc_info())
-        yield {"message": FAILED}
+        yield {"message": CAUSES[500]}

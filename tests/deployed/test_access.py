@@ -70,6 +70,33 @@ def test_every_change_needs_the_csrf_token(hospital):
             assert "CSRF" in client.open(path, method=method).text, path
 
 
+def test_an_old_revoke_button_ends_no_newer_token(hospital):
+    client = hospital.visit("first")
+
+    def made():
+        page = client.post("/account/tokens", follow_redirects=True).text
+        return re.search(r'action="(.*/revoke)"', page)[1], re.search(r"gg_[\w-]+", page)[0]
+
+    revoke, _ = made()
+    client.post(revoke)
+    _, token = made()
+    assert "already revoked" in client.post(revoke, follow_redirects=True).text
+    assert hospital.app.test_client().get("/api/v1/models", headers={"Authorization": f"Bearer {token}"}).json["models"]
+
+
+@only_sqlite
+def test_a_csrf_token_lasts_while_its_account_does_and_any_own_page_can_log_out(hospital):
+    client = hospital.visit("first")
+    old = {"csrf_token": client.environ_base["HTTP_X_CSRFTOKEN"]}
+    for name, status in (("first", 303), ("second", 400)):
+        log_in(client, name)
+        del client.environ_base["HTTP_X_CSRFTOKEN"]
+        assert client.post("/history", data=old).status_code == status
+    assert "You are still logged in" in client.post("/logout", data=old, headers={"Sec-Fetch-Site": "cross-site"}).text
+    client.post("/logout", data=old, headers={"Sec-Fetch-Site": "same-origin"})
+    assert client.get("/").status_code == 303
+
+
 def test_with_no_account_the_page_names_the_command(sqlite_url, reader):
     page = Hospital(sqlite_url, reader).app.test_client().get("/", follow_redirects=True)
     assert "groundglass users add" in page.text

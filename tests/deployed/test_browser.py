@@ -1,15 +1,13 @@
 """A clinician's day, in Chromium, against two gunicorn workers."""
 
-import io
 import zipfile
 
 import pytest
 from playwright.sync_api import expect
-from pypdf import PdfReader
-from sqlalchemy import delete, select
+from sqlalchemy import delete
 
-from groundglass.records.tables import Credential, Event
-from tests.deployment import PASSWORD, gunicorn, staffed
+from groundglass.records.tables import Credential
+from tests.deployment import enter, gunicorn, staffed
 from tests.phantom import named, volume, zipped
 
 
@@ -30,14 +28,13 @@ def url(database, folder, reader):
 
 
 def log_in_and_read(page, files):
-    page.get_by_label("Name").fill("chief")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
+    enter(page, "chief")
     page.get_by_label("Files or a zip").set_input_files({"name": "scan.zip", "mimeType": "", "buffer": files})
     page.get_by_role("button", name="Read", exact=True).click()
 
 
-def test_read_give_feedback_and_delete(page, audit):
+def test_read_give_feedback_and_delete(page, visit, audit):
+    visit.expected = {401}
     audit(page)
     log_in_and_read(page, zipped(named(volume(9, "right"))))
     with page.expect_download() as download:
@@ -91,28 +88,5 @@ def test_a_large_upload_after_the_login_has_ended_is_told_so(visit, database):
     with database.begin() as session:
         session.execute(delete(Credential))
     page.get_by_role("button", name="Read", exact=True).click()
-    expect(page.locator("#problem")).to_contain_text("not logged in")
-    visit.complaints.clear()
-
-
-def test_nothing_is_exported_once_the_login_has_ended(visit, database):
-    def printed():
-        return "".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages)
-
-    page, downloads = visit(), []
-    log_in_and_read(page, zipped(named(volume(3), "a{}") | named(volume(3, PatientID="2"), "b{}")))
-    expect(page.locator("[data-verdict]:visible")).to_be_visible()
-    assert "Phantom" in printed()
-    with database.begin() as session:
-        assert session.scalar(select(Event.action).order_by(Event.id.desc())) == "export-print"
-        session.execute(delete(Credential))
-    page.on("download", downloads.append)
-    page.evaluate("window.print = () => { document.title = 'printed' }; navigator.clipboard.writeText('before')")
-    for button in ("Print or save", "Copy report text", "Download JSON", "Export CSV"):
-        page.locator(".problem").first.evaluate("line => line.hidden = true")
-        page.get_by_text(button).first.click()
-        expect(page.get_by_role("alert")).to_contain_text("not logged in")
-    assert (downloads, page.evaluate("navigator.clipboard.readText()")) == ([], "before")
-    assert page.title() != "printed"
-    assert ("not logged in" in (text := printed()), "Phantom" in text) == (True, False)
+    expect(page.get_by_role("alert")).to_contain_text("The scan was not read. Your login had ended.")
     visit.complaints.clear()

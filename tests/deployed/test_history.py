@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,11 +10,14 @@ from PIL import Image
 from sqlalchemy import update
 
 from groundglass import cli
+from groundglass.imaging.window import lung_window
 from groundglass.models.store import sha256
-from groundglass.records import feedback, history
+from groundglass.records import history
+from groundglass.records.accuracy import site_accuracy
+from groundglass.records.audit import OPERATOR
 from groundglass.records.tables import Entry, now
-from tests.deployment import Hospital, staffed
-from tests.phantom import chest, dataset, named, volume
+from tests.deployment import ROLES, Hospital, only_sqlite, staffed
+from tests.phantom import chest, dataset, named, picture, volume
 from tests.support import ROOT, form
 
 ILL = {
@@ -77,6 +81,72 @@ def test_search_and_export(hospital):
     assert "<script>a" not in client.get("/history").text
 
 
+def test_search_finds_what_a_clinician_means(hospital):
+    client, utf8 = hospital.visit("first"), {"SpecificCharacterSet": "ISO_IR 192"}
+    for number, name, day in (
+        ("12", "Sørensen^First", "20260105"),
+        ("P120", "O\u2019Brien", "20261230"),
+        ("3", "Иванов", ""),
+    ):
+        upload(client, PatientID=number, PatientName=name, StudyDate=day, **utf8)
+    for expected, searches in {
+        "12": ("sorensen", "SØRENSEN", "12", "first", "5.1.2026", "2026-01"),
+        "P120": ("o'brien", "obrien", "O\u02bcBrien", "20261230", "30.12.2026", "12/30/2026", "2026-12-30", "p120"),
+        "3": ("иванов",),
+    }.items():
+        for words in searches:
+            assert [row["patient_id"] for row in table(client.post("/history/csv", data={"words": words}))] == [
+                expected
+            ]
+    assert [len(table(client.post("/history/csv", data={"clinician": name}))) for name in ("first", "chief")] == [3, 0]
+    url = client.post("/history", data={"words": "Иванов"}).location
+    assert ("Иванов" in (page := client.get(url).text), "Brien" in page) == (True, False)
+    assert "no longer kept" in hospital.visit("chief").get(url).text
+
+
+@only_sqlite
+def test_the_audit_trail_pages_both_ways(hospital, monkeypatch):
+    monkeypatch.setattr("groundglass.web.deployed.oversight.PAGE", 2)
+    admin = hospital.visit("chief")
+    for _ in range(4):
+        admin.get("/history")
+
+    def follow(page, name):
+        return admin.get(re.search(rf'href="([^"]*)">{name}', page)[1]).text
+
+    pages = [admin.get("/audit").text]
+    while "Older" in pages[-1]:
+        pages.append(follow(pages[-1], "Older"))
+    rows = [re.findall(r"<td>.*</td>", page) for page in (*pages, follow(pages[2], "Newer"))]
+    assert (len(pages), "Newer" in pages[0], rows[3]) == (3, False, rows[1])
+
+
+def test_a_study_counts_once_and_conflicting_diagnoses_are_shown(hospital, tmp_path):
+    first, second, chief = map(hospital.visit, ROLES)
+
+    def confirm(client, key, diagnosis, **more):
+        assert client.post(f"/history/{key}/feedback", data={"diagnosis": diagnosis, **more}).status_code == 303
+        site = site_accuracy(hospital.database, OPERATOR)
+        return sum(row.right.of for row in site.rows), len(site.conflicts)
+
+    for name in ("a.png", "again.png"):
+        [reading] = first.post("/api/v1/readings", data=form({name: picture(lung_window(chest()))})).json["readings"]
+        assert confirm(first, reading["id"], "covid") == (1, 0)
+    own, theirs = upload(first)["id"], upload(second, height=0.6, SeriesInstanceUID="1.2.3.2")["id"]
+    assert [confirm(first, own, "covid", contribute="on"), confirm(second, theirs, "covid")] == [(2, 0)] * 2
+    assert confirm(second, theirs, "non-covid") == (1, 1)
+    assert "second confirmed: Not COVID-19" in first.get(f"/history/{own}").text
+    assert f"/history/{own}" in (page := first.get("/accuracy").text)
+    assert theirs not in page
+    assert "No case" in CliRunner().invoke(cli.main, ["export-cases", str(tmp_path / "cases")]).stderr
+    assert [confirm(second, theirs, ""), confirm(chief, own, "non-covid", contribute="on")] == [(2, 0), (1, 1)]
+    assert [row["diagnosis"] for row in table(first.post("/history/csv", data={"feedback": "contributed"}))] == [
+        "conflict"
+    ]
+    assert confirm(chief, own, "", contribute="on") == (2, 0)
+    assert not table(first.post("/history/csv", data={"feedback": "contributed"}))
+
+
 def test_deletion_and_retention_erase_and_are_audited(hospital, database_url):
     client, admin = hospital.visit("first"), hospital.visit("chief")
     deleted, old, young = (upload(client, PatientName=name)["id"] for name in ("Erased", "Expired", "Young"))
@@ -102,7 +172,9 @@ def test_deletion_and_retention_erase_and_are_audited(hospital, database_url):
     ]
     assert {("first", "login", "first"), ("(retention)", "delete", old), ("chief", "export-audit", "")} <= set(events)
     assert not any(word in trail.text for word in ("Erased", "Young", "Private", "PH-1"))
-    assert admin.post("/audit", data={"about": deleted}).text.count(f"<td>{deleted}") == 4
+    assert admin.post("/audit", data={"about": deleted}, follow_redirects=True).text.count(f"<td>{deleted}") == 4
+    assert f'href="/history/{young}"' in admin.get("/audit").text
+    assert client.post(f"/history/{deleted}/delete").status_code == 303
 
 
 def test_feedback_makes_the_sites_accuracy(hospital):
@@ -119,7 +191,7 @@ def test_feedback_makes_the_sites_accuracy(hospital):
             session.execute(update(Entry).where(Entry.id == key).values(verdict=verdict, probability=probability))
         assert client.post(f"/history/{key}/feedback", data={"diagnosis": diagnosis}).status_code == 303
     upload(client, PatientID="unconfirmed")
-    [row] = feedback.site_accuracy(hospital.database)
+    [row] = site_accuracy(hospital.database, OPERATOR).rows
     shares = (row.right, row.sensitivity, row.specificity, row.indeterminate)
     assert [(share.hits, share.of) for share in shares] == [(2, 4), (1, 3), (1, 1), (1, 4)]
     assert row.auc == pytest.approx(2 / 3)

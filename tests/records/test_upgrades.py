@@ -12,7 +12,7 @@ from groundglass.errors import ChoiceError, SetupError
 from groundglass.records import deliveries, history, stored
 from groundglass.records.audit import OPERATOR
 from groundglass.records.database import Database
-from groundglass.records.tables import Entry
+from groundglass.records.tables import Diagnosis, Entry
 from tests.deployment import Hospital, bearer
 
 
@@ -45,6 +45,9 @@ def test_the_released_database_answers_as_it_did(released, data, reader):
         assert holds(now, then)
     with hospital.database.begin() as session:
         assert sorted(map(bool, session.scalars(select(Entry.diagnosis)))) == [False, True]
+        assert session.scalars(select(Diagnosis.clinician)).all() == ["clinician"]
+        patient = session.scalar(select(Entry.patient_id).where(Entry.diagnosis.is_not(None)))
+    assert len(history.worklist(hospital.database, OPERATOR, history.Search(patient), 0, 9, "search")) == 1
 
 
 def holds(now, then):

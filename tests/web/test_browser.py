@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from groundglass.reading.verdicts import percent
+from tests.browsing import downloaded, shown, verdict
 from tests.phantom import named, picture, volume, zipped
 from tests.reading.test_real_scans import greys
 from tests.support import contents, numbers, post, write
@@ -32,26 +33,9 @@ def upload(page, path):
     expect(page.locator(".result:visible")).to_be_visible()
 
 
-def verdict(page):
-    return page.locator("[data-verdict]:visible")
-
-
-def shown(page):
-    """The slice on the canvas, once the canvas has caught up."""
-    index = page.locator(".viewer:visible").get_attribute("data-index")
-    expect(page.locator("canvas:visible")).to_have_attribute("data-painted", index)
-    return int(index)
-
-
 def pixels(page):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     return page.locator("canvas:visible").evaluate("canvas => canvas.toDataURL()")
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        page.get_by_text(name).click()
-    return download.value.path().read_text("utf-8-sig")
 
 
 def tab_to(page, target):

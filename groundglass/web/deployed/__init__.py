@@ -6,7 +6,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from groundglass.records.database import Database
 from groundglass.settings import Settings, read_settings
 from groundglass.web import unguarded_app
-from groundglass.web.deployed import access, account, history_api, login, monitoring, oversight, worklist
+from groundglass.web.deployed import access, account, entries, history_api, login, monitoring, oversight, worklist
 from groundglass.web.deployed.site import Site
 
 
@@ -17,7 +17,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     app.extensions["groundglass-site"] = Site(settings, Database(settings.database_url.get_secret_value()))
     if settings.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=settings.proxies, x_proto=1)  # type: ignore[method-assign]
-    for part in (monitoring, login, account, worklist, history_api, oversight):
+    for part in (monitoring, login, account, worklist, entries, history_api, oversight):
         app.register_blueprint(part.blueprint)
     access.guard(app)
     return app

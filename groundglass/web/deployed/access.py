@@ -2,25 +2,26 @@
 
 import contextlib
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
-from flask import Flask, Request, abort, current_app, g, redirect, request, session, url_for
+from flask import Flask, Request, Response, abort, current_app, g, jsonify, redirect, request, session, url_for
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, current_user
-from flask_wtf import CSRFProtect
+from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from groundglass.errors import DatabaseDown
-from groundglass.records import audit, credentials, faults
+from groundglass.records import audit, credentials, faults, searches
 from groundglass.records.tables import Credential
 from groundglass.web.deployed.keeping import keep
 from groundglass.web.deployed.site import actor, database, site_of
-from groundglass.web.failures import wants_json
+from groundglass.web.failures import from_script, own_referrer, wants_json
 from groundglass.web.local import is_proxied, names_this_machine
+from groundglass.web.undone import explained
 
 LOGIN_PAGE_FILES = {"css/bootstrap.min.css", "groundglass.css", "print.css", "icon.svg"}
 PLAIN_HTTP = (
@@ -28,9 +29,18 @@ PLAIN_HTTP = (
     "Use the https:// address. If you did, the operator must have the proxy pass Host and X-Forwarded-Proto, "
     "and set GROUNDGLASS_PROXIES."
 )
-NO_LOGIN = (
-    "You are not logged in, or were idle too long. Reload the page; a program sends `Authorization: Bearer TOKEN`."
+NO_LOGIN = "You are not logged in. A program sends `Authorization: Bearer TOKEN`."
+ENDED = "Your login had ended."
+OUT_OF_DATE = (
+    "This page is out of date: someone else may have logged in since it was opened. Reload it, and try again. "
+    "(It failed the CSRF check.)"
 )
+UNASKED = {"login.state", "entries.delivery"}
+"""Pages ask these of their own accord, so a GET of one does not keep a login going."""
+DOORS = {"login.log_in", "login.log_out"}
+"""These work from any of our own pages, however old its CSRF token."""
+TYPED = ("diagnosis", "contribute")
+"""The fields that are filled in again after a login. They ride in the cookie, so none may name a patient."""
 
 csrf = CSRFProtect()
 
@@ -62,10 +72,12 @@ def guard(app: Flask) -> None:
     logins.request_loader(_by_token)
     csrf.init_app(app)
     app.before_request(_admit)
+    app.after_request(_redirect_for_script)
 
 
 def visitor(kind: str, secret: str) -> Visitor | None:
-    credential = credentials.check(database(), kind, secret, timedelta(minutes=site_of().settings.idle_minutes))
+    use = request.method != "GET" or request.endpoint not in UNASKED
+    credential = credentials.check(database(), kind, secret, site_of().idle, use)
     return Visitor(credential, secret) if credential else None
 
 
@@ -98,12 +110,24 @@ def _admit() -> ResponseReturnValue | None:
         g.account = current_user.credential.account
         g.keep = partial(keep, site_of(), actor())
         g.audit = partial(audit.note, database(), actor())
+        g.remember, g.recall = (partial(way, database(), actor()) for way in (searches.remember, searches.recall))
+    elif request.endpoint == "login.log_out":
+        return redirect(url_for("login.log_in"), 303)
     elif request.endpoint != "login.log_in":
         return _turn_away()
     by_token = current_user.is_authenticated and current_user.credential.kind == credentials.TOKEN
-    if not by_token:
-        csrf.protect()
+    at_a_door = request.endpoint in DOORS and request.headers.get("Sec-Fetch-Site") == "same-origin"
+    if not (by_token or at_a_door):
+        try:
+            csrf.protect()
+        except CSRFError:
+            abort(400, OUT_OF_DATE)
     return None
+
+
+def _redirect_for_script(response: Response) -> Response:
+    """A script would follow it unseen, and use up the next page's messages. So it is told where to go instead."""
+    return jsonify(location=response.location) if response.status_code == 303 and from_script() else response
 
 
 def _on_localhost() -> bool:
@@ -113,7 +137,13 @@ def _on_localhost() -> bool:
 
 def _turn_away() -> ResponseReturnValue:
     if wants_json():
-        raise Unauthorized(NO_LOGIN, www_authenticate=WWWAuthenticate("bearer"))
-    if request.method == "GET" and request.blueprint not in (None, "bootstrap"):
-        session["next"] = url_for(str(request.endpoint), **(request.view_args or {}))
+        told = ENDED if from_script() or request.blueprint == "live" else NO_LOGIN
+        raise Unauthorized(told, www_authenticate=WWWAuthenticate("bearer"))
+    if request.method == "POST" and (page := own_referrer()):
+        session["next"], session["undone"] = page, explained(ENDED)
+        if request.endpoint == "entries.confirm":
+            session["typed"] = {name: request.form.get(name, "")[:20] for name in TYPED} | (request.view_args or {})
+    elif request.method == "GET" and request.blueprint not in (None, "bootstrap"):
+        path, query = url_for(str(request.endpoint), **(request.view_args or {})), urlencode(request.args)[:200]
+        session["next"] = f"{path}?{query}".rstrip("?")
     return redirect(url_for("login.log_in"), 303)

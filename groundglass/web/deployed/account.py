@@ -1,9 +1,9 @@
 """One's own password and API tokens."""
 
-from flask import Blueprint, flash, g, redirect, render_template, request, url_for
+from flask import Blueprint, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from groundglass.errors import ChoiceError
+from groundglass.errors import ChoiceError, Missing
 from groundglass.records import accounts, credentials
 from groundglass.web.deployed.login import begin_login, proven
 from groundglass.web.deployed.site import actor, database
@@ -12,22 +12,19 @@ blueprint = Blueprint("account", __name__, url_prefix="/account")
 
 
 @blueprint.get("")
-def show(**shown: str) -> str:
-    tokens = credentials.tokens_of(database(), actor().name)
-    return render_template("account.html", tokens=tokens, shortest=accounts.SHORTEST_PASSWORD, **shown)
+def show() -> str:
+    tokens, secret = credentials.tokens_of(database(), actor().name), session.pop("new_token", None)
+    return render_template("account.html", tokens=tokens, shortest=accounts.SHORTEST_PASSWORD, secret=secret)
 
 
 @blueprint.post("/password")
 def change_password() -> ResponseReturnValue:
     old, new, again = (request.form.get(field, "") for field in ("old", "new", "again"))
-    try:
-        if new != again:
-            raise ChoiceError("The two new passwords differ.")
-        if not proven(actor().name, old):
-            raise ChoiceError("That is not your present password.")
-        accounts.set_password(database(), actor(), actor().name, new)
-    except ChoiceError as error:
-        return show(problem=str(error)), 400
+    if new != again:
+        raise ChoiceError("The two new passwords differ.")
+    if not proven(actor().name, old):
+        raise ChoiceError("That is not your present password.")
+    accounts.set_password(database(), actor(), actor().name, new)
     begin_login(g.account)
     flash("Your password is changed. Your other logins and your tokens have ended.")
     return redirect(url_for(".show"), 303)
@@ -36,11 +33,15 @@ def change_password() -> ResponseReturnValue:
 @blueprint.post("/tokens")
 def make_token() -> ResponseReturnValue:
     label = request.form.get("label", "")
-    return show(secret=credentials.issue(database(), actor(), actor().name, credentials.TOKEN, label))
+    session["new_token"] = credentials.issue(database(), actor(), actor().name, credentials.TOKEN, label)
+    return redirect(url_for(".show"), 303)
 
 
 @blueprint.post("/tokens/<int(max=2147483647):number>/revoke")
 def revoke_token(number: int) -> ResponseReturnValue:
-    credentials.end(database(), actor(), actor().name, number)
-    flash("The token is revoked.")
+    try:
+        credentials.end(database(), actor(), actor().name, number)
+        flash("The token is revoked.")
+    except Missing:
+        flash("That token was already revoked.")
     return redirect(url_for(".show"), 303)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from flask import Blueprint, Response, abort, render_template, request
+from flask import Blueprint, Response, abort, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from groundglass.reading import spreadsheet
-from groundglass.records import accounts, audit, feedback
+from groundglass.records import accounts, audit, history
+from groundglass.records.accuracy import site_accuracy
 from groundglass.records.database import Database
 from groundglass.web.deployed.site import actor, database
+from groundglass.web.deployed.worklist import searched
 from groundglass.web.downloads import attachment
 
 blueprint = Blueprint("oversight", __name__)
@@ -18,15 +20,25 @@ COLUMNS = ("time", "actor", "action", "subject", "address", "request_id")
 
 @blueprint.get("/accuracy")
 def accuracy() -> ResponseReturnValue:
-    return render_template("accuracy.html", rows=feedback.site_accuracy(database()))
+    return render_template("accuracy.html", site=site_accuracy(database(), actor()))
 
 
-@blueprint.route("/audit", methods=["GET", "POST"])
+@blueprint.get("/audit")
 def trail() -> ResponseReturnValue:
     _admins_only()
-    about, before = accounts.plain(request.form.get("about", "")).replace("\0", ""), request.form.get("before", 0, int)
-    events = audit.events(database(), PAGE + 1, min(max(before, 0), 2**31 - 1), about)
-    return render_template("audit.html", events=events[:PAGE], more=len(events) > PAGE, about=about, columns=COLUMNS)
+    about = accounts.plain(searched())
+    before, after = (min(max(request.args.get(name, 0, int), 0), 2**31 - 1) for name in ("before", "after"))
+    events = audit.events(database(), PAGE, before, about, after)
+    beyond = {"before": events[-1].id, "after": events[0].id} if events else {}
+    pages = {way: key for way, key in beyond.items() if audit.events(database(), 1, about=about, **{way: key})}
+    readings = history.still_there(database(), [event.subject for event in events])
+    return render_template("audit.html", events=events, pages=pages, readings=readings, about=about)
+
+
+@blueprint.post("/audit")
+def filter_trail() -> ResponseReturnValue:
+    _admins_only()
+    return redirect(url_for(".trail", search=g.remember(request.form.get("about", ""))), 303)
 
 
 @blueprint.get("/audit/csv")

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from flask import Flask, current_app, g, request
 
@@ -17,6 +18,10 @@ class Site:
     settings: Settings
     database: Database
     _started: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def idle(self) -> timedelta:
+        return timedelta(minutes=self.settings.idle_minutes)
 
     def start(self) -> None:
         if self._started.acquire(blocking=False):

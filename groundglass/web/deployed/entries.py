@@ -1,0 +1,124 @@
+"""One reading in the history, and what a clinician does to it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flask import Blueprint, Response, flash, redirect, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+
+from groundglass.errors import Missing
+from groundglass.reading.results import Result
+from groundglass.records import audit, deliveries, feedback, history
+from groundglass.records.tables import Entry
+from groundglass.web.deployed.site import actor, database
+from groundglass.web.downloads import attachment, zipped
+
+blueprint = Blueprint("entries", __name__, url_prefix="/history")
+blueprint.add_app_template_filter(deliveries.state_of, "delivery_state")
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What the history adds to a reading's card."""
+
+    entry: Entry
+    superseded: Sequence[Entry]
+
+
+@blueprint.app_template_global()
+def kept(result: Result) -> Kept:
+    entry = history.entry_of(database(), actor(), str(result.id))
+    return Kept(entry, history.superseded_by(database(), actor(), entry.id) if entry.corrects else ())
+
+
+@blueprint.get("/<key>")
+def show(key: str) -> ResponseReturnValue:
+    entry, result = history.open_entry(database(), actor(), key)
+    typed = session.pop("typed", None) or {}
+    return render_template(
+        "entry.html",
+        entry=entry,
+        result=result,
+        number=0,
+        given=feedback.given(database(), actor(), entry),
+        typed=typed if typed.get("key") == key else None,
+        diagnoses=feedback.DIAGNOSES,
+        may_delete=history.may_delete(actor(), entry),
+    )
+
+
+@blueprint.post("/cards")
+def cards() -> ResponseReturnValue:
+    """What the reading page showed, for when it is reloaded or come back to. What was deleted since is left out."""
+    results = []
+    for key in request.form.get("readings", "").split():
+        with contextlib.suppress(Missing):
+            results.append(history.open_entry(database(), actor(), key)[1])
+    return render_template("results.html", results=results)
+
+
+@blueprint.post("/<key>/exported/<any(print, copy, json, csv):how>")
+def exported(key: str, how: str) -> ResponseReturnValue:
+    """The page makes these from what it already holds, once the audit trail has taken note."""
+    history.note_export(database(), actor(), key, how)
+    return "", 204
+
+
+@blueprint.post("/<key>/point")
+def choose_point(key: str) -> ResponseReturnValue:
+    history.choose_point(database(), actor(), key, request.form.get("operating_point", ""))
+    return "", 204
+
+
+@blueprint.get("/<key>/dicom")
+def dicom(key: str) -> Response:
+    return attachment(zipped(deliveries.download(database(), actor(), key)), f"dicom-results-{key[:8]}.zip")
+
+
+@blueprint.get("/<key>/delivery")
+def delivery(key: str) -> ResponseReturnValue:
+    return render_template("delivery.html", entry=history.entry_of(database(), actor(), key))
+
+
+@blueprint.post("/<key>/feedback")
+def confirm(key: str) -> ResponseReturnValue:
+    diagnosis, contribute = request.form.get("diagnosis", ""), "contribute" in request.form
+    given = feedback.confirm(database(), actor(), key, diagnosis, contribute, request.form.get("seen"))
+    flash(f"Your feedback is saved{', and the case is withdrawn' * (contribute and not given.contributed)}.")
+    return _back_to(key)
+
+
+@blueprint.post("/<key>/withdraw")
+def withdraw(key: str) -> ResponseReturnValue:
+    feedback.withdraw(database(), actor(), key)
+    flash("The case is withdrawn. It will be in no later export.")
+    return _back_to(key)
+
+
+@blueprint.post("/<key>/release")
+def release(key: str) -> ResponseReturnValue:
+    deliveries.release(database(), actor(), key, request.form.get("operating_point"))
+    return _back_to(key)
+
+
+@blueprint.post("/<key>/send-again")
+def send_again(key: str) -> ResponseReturnValue:
+    deliveries.send_again(database(), actor(), key)
+    return _back_to(key)
+
+
+@blueprint.post("/<key>/delete")
+def delete(key: str) -> ResponseReturnValue:
+    try:
+        history.remove(database(), actor(), key)
+    except Missing:
+        # A second click, or a second tab.
+        if not audit.has_done(database(), actor(), "delete", key):
+            raise
+    flash("The reading is deleted.")
+    return redirect(url_for("worklist.search"), 303)
+
+
+def _back_to(key: str) -> ResponseReturnValue:
+    return redirect(url_for(".show", key=key), 303)
