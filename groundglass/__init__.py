@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Reader", "Reading", "Refused", "Volume", "read"]
+__all__ = ["Reader", "Reading", "Refused", "Volume", "compare", "read", "reject", "report"]
 
 if TYPE_CHECKING:
-    from groundglass.api import Reader, Reading, Refused, Volume, read
+    from groundglass.api import Reader, Reading, Refused, Volume, compare, read, reject, report
 else:
 
     def __getattr__(name: str) -> object:

@@ -12,12 +12,15 @@ from groundglass.imaging.upload import study_of_volume
 from groundglass.imaging.volume import Volume
 from groundglass.models.store import DEFAULT
 from groundglass.reading import reader
+from groundglass.reading.comparison import compare
+from groundglass.reading.findings import reject
 from groundglass.reading.label_map import LabelMaps
+from groundglass.reading.report import report
 from groundglass.reading.results import Reading, Refused
 from groundglass.reading.study import Examined
 from groundglass.settings import Settings, read_settings
 
-__all__ = ["Reader", "Reading", "Refused", "Volume", "read"]
+__all__ = ["Reader", "Reading", "Refused", "Volume", "compare", "read", "reject", "report"]
 
 StrPath = str | os.PathLike[str]
 Scan = StrPath | Volume | ArrayLike

@@ -43,6 +43,7 @@ main.add_command(users)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--model", default=DEFAULT, show_default=True, help="A name from `groundglass models`.")
 @click.option("--json", "as_lines", is_flag=True, help="Print one JSON object a line.")
+@click.option("--report", is_flag=True, help="Print a report for each study, in place of the table.")
 @click.option("--one-study", is_flag=True, help="All pictures, in all PATHS, are slices of one scan.")
 @click.option("--series", help="The Series Instance UID or Series Number to read, instead of the best.")
 @click.option("--operating-point", help="balanced, few-false-negatives or few-false-positives.")
@@ -59,6 +60,7 @@ main.add_command(users)
 def read(
     paths: tuple[Path, ...],
     as_lines: bool,
+    report: bool,
     each: bool,
     out: Path | None,
     dicom_out: Path | None,
@@ -70,6 +72,8 @@ def read(
 
     Exits with 0 if all were read, 1 if something was refused or failed, and 2 on wrong usage.
     """
+    if report and (as_lines or out):
+        raise click.UsageError("--report goes with neither --json nor --out.")
     _die_on_interrupt()
     from groundglass.cohort.run import Cohort, uploads_of
     from groundglass.reading.reader import Choices
@@ -79,7 +83,7 @@ def read(
     if out:
         cohort.write(out)
     else:
-        cohort.show(as_lines)
+        cohort.show("report" if report else "json" if as_lines else "table")
     raise SystemExit(1 if cohort.refused or cohort.failed else 0)
 
 

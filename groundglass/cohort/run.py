@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import click
 from natsort import natsorted
@@ -73,12 +74,17 @@ class Cohort:
         versions = (manifest.version, store.finder().manifest.version)
         self.job = Job(self.choices, versions, Path.cwd(), self.dicom_out, self.masks_out)
 
-    def show(self, as_lines: bool) -> None:
+    def show(self, form: Literal["table", "json", "report"]) -> None:
         # Rows that scroll past are progress enough.
         read = self._read(self.uploads, progress=sys.stderr.isatty() and not sys.stdout.isatty())
         results = (result for _, own in read for result in own)
         width = max(len(str(upload[0])) for upload in self.uploads)
-        for line in (json.dumps(as_json(r)) for r in results) if as_lines else table.lines(results, width):
+        forms = {
+            "table": table.lines(results, width),
+            "json": (json.dumps(as_json(result)) for result in results),
+            "report": (line for _, own in read for line in table.reports(own)),
+        }
+        for line in forms[form]:
             click.echo(line)
 
     def write(self, out: Path) -> None:

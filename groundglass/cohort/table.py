@@ -1,7 +1,9 @@
-"""Results as a table in a terminal."""
+"""Results in a terminal: as a table, or as reports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from groundglass.reading.comparison import prior_of
+from groundglass.reading.report import overview, report, severity
 from groundglass.reading.results import Result
 
 ROW = "{:<{width}}  {:<13}  {:<11}  {:<7}  {:<6}  {}"
@@ -18,6 +20,16 @@ def lines(results: Iterable[Result], width: int) -> Iterator[str]:
     yield from small_print
 
 
+def reports(results: Sequence[Result]) -> Iterator[str]:
+    """Of one upload. A study is compared with the same patient's study before it."""
+    for result in results:
+        if result.status == "refused":
+            yield printable(f"{result.source} was refused. {result.message} ({result.reason})")
+        else:
+            yield from map(printable, report(result, prior_of(result, results)).text.splitlines())
+        yield ""
+
+
 def printable(line: str) -> str:
     """A file's name must not be able to move the cursor or start a row of its own."""
     return "".join(char if char.isprintable() else "?" for char in line)
@@ -31,5 +43,6 @@ def _rows(result: Result, width: int) -> Iterator[str]:
         yield ROW.format(
             result.source, result.verdict, probability, opacity, result.unread_images, result.summary, width=width
         )
-        yield from (f"  {note}" for note in (result.operating_point.doubt, *result.notes) if note)
+        notes = (result.operating_point.doubt, f"{overview(result)} {severity(result)}".strip(), *result.notes)
+        yield from (f"  {note}" for note in notes if note)
     yield from (f"  skipped {item.file}: {item.message}" for item in result.skipped)

@@ -13,7 +13,8 @@ A_YEAR_IN = {"Y": 1, "M": 12, "W": 52, "D": 365}
 def patient_of(dataset: Dataset) -> Patient:
     name, identifier, day = (_text(dataset, keyword) for keyword in ("PatientName", "PatientID", "StudyDate"))
     iso = f"{day[:4]}-{day[4:6]}-{day[6:]}" if len(day) == 8 else day
-    return Patient(" ".join(name.replace("^", " ").split()), identifier, iso)
+    born = _date(dataset, "PatientBirthDate")
+    return Patient(" ".join(name.replace("^", " ").split()), identifier, iso, born.isoformat() if born else None)
 
 
 def accession_of(dataset: Dataset) -> str:

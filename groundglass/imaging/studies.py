@@ -1,6 +1,6 @@
 """Studies and their series: what the reader is handed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from groundglass.errors import Refusal
 from groundglass.imaging.volume import Volume
@@ -27,6 +27,7 @@ class Patient:
     name: str
     id: str
     study_date: str
+    birth_date: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

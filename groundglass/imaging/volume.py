@@ -76,6 +76,11 @@ class Volume:
         return cls(slices, view.normal is not None, grid)
 
     @property
+    def hounsfield(self) -> bool:
+        """Whether its values were measured. A picture's only stand for those of a lung window."""
+        return self.grid is not None
+
+    @property
     def affine(self) -> Array | None:
         """Of the source's own voxels, where it says how they lie in the patient."""
         return self.grid.affine if self.grid and self.grid.placed and self.oriented else None

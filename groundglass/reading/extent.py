@@ -1,16 +1,14 @@
-"""How much of the chest a scan covers, how much of it went unread, and how much of its lung is opaque."""
+"""How much of the chest a scan covers, how thick its slabs are, and how much of it went unread."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from groundglass.arrays import Array
 from groundglass.errors import Reason
 from groundglass.imaging.volume import Slice
-from groundglass.reading.masks import percent
-from groundglass.reading.results import Coverage, Involvement
+from groundglass.reading.results import Coverage
 from groundglass.reading.scoring import Scan, SlabResult
 from groundglass.reading.slabs import steps_of
 
@@ -42,6 +40,12 @@ def slab_thicknesses(scan: Scan) -> Array:
     return np.add.reduceat(thicknesses(scan.slices), starts)
 
 
+def middle_slices(scan: Scan) -> list[int]:
+    """Each slab's, by its index among the scan's slices."""
+    counts = np.array([len(slab.slices) for slab in scan.slabs])
+    return (np.cumsum(counts) - counts // 2 - 1).tolist()
+
+
 def coverage_of(scan: Scan) -> Coverage:
     if len(scan.slices) == 1:
         return "slice"
@@ -66,25 +70,11 @@ def unread_in(scan: Scan, unplaced: int) -> Unread:
     return Unread(in_lungs + len(lost) - among_lungs, in_lungs > 0)
 
 
-def involvement_of(scan: Scan) -> dict[Literal["both", "right", "left"], Involvement]:
-    """Sides need an orientation; millilitres need the whole lungs, evenly spaced."""
+def evenly_measured(scan: Scan) -> bool:
+    """Whether its voxels through the lungs have one known size."""
     steps = steps_of(_lungs_and_neighbours(scan.slabs))
     even = steps is not None and np.ptp(steps) <= 0.1 * np.median(steps)
-    measurable = even and coverage_of(scan) == "whole" and all(item.pixel_area for item in scan.slices)
-    pairs = zip(scan.slabs, slab_thicknesses(scan), strict=True)
-    columns = np.sum(
-        [s.score.masks.columns() * depth * (s.slices[0].pixel_area or 1) for s, depth in pairs if s.score], axis=0
-    )
-
-    def part(bands: Array) -> Involvement:
-        lung, opacity = bands.sum(axis=1)
-        volumes = (round(float(lung) / 1000), round(float(opacity) / 1000)) if measurable else (None, None)
-        return Involvement(percent(opacity, lung), *volumes)
-
-    if not scan.oriented:
-        return {"both": part(columns)}
-    middle = midline(columns[0])
-    return {"both": part(columns), "right": part(columns[:, :middle]), "left": part(columns[:, middle:])}
+    return bool(even and all(item.pixel_area for item in scan.slices))
 
 
 def midline(lung: Array) -> int:

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cc3d
-import cv2
 import numpy as np
 
 from groundglass.arrays import Array
 from groundglass.models.consensus import log_odds
 from groundglass.models.manifest import Feature
+from groundglass.reading import regions
 from groundglass.reading.cleaning import SIDE
 from groundglass.reading.extent import midline
 from groundglass.reading.masks import LUNG, TYPICAL
@@ -57,7 +56,7 @@ class Features:
     @property
     def lesions(self) -> float:
         """How many there are, on a logarithmic scale. Specks count in part, so that none can make it jump."""
-        labels = cc3d.connected_components(self._typical > 0, connectivity=6)
+        labels = regions.connected(self._typical > 0)
         sizes = np.bincount(labels.ravel(), self._typical.ravel())[1:] / self._lung_size
         return np.log1p(np.minimum(sizes / SPECK, 1).sum())
 
@@ -70,8 +69,7 @@ class Features:
     @property
     def peripheral(self) -> float:
         """The share of the typical opacity that lies in the outer third of its lung."""
-        depths = np.stack([cv2.distanceTransform(lung, cv2.DIST_L2, 3) for lung in (self._lungs > 0).astype(np.uint8)])
-        outer = self._typical[depths <= depths.max() / 3].sum()
+        outer = self._typical[regions.outer_third(self._lungs)].sum()
         return outer / (self._typical.sum() + SPECK * self._lung_size)
 
     @cached_property

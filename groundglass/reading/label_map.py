@@ -8,14 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from groundglass.arrays import Array
 from groundglass.imaging.files import write_whole
 from groundglass.imaging.geometry import Grid, View
 from groundglass.imaging.volume import Slice
-from groundglass.reading.study import Examined, SliceResult
+from groundglass.reading.study import Examined
 
-OUTSIDE, AERATED, GROUND_GLASS, CONSOLIDATION = range(4)
-CONSOLIDATION_HU = -200
 ENDING = ".labels.nii.gz"
 LONGEST_NAME = 200
 """In bytes, which leaves room for the ending within a file system's 255."""
@@ -34,7 +31,7 @@ def label_map(examined: Examined) -> bytes:
     labels = np.zeros(grid.shape, np.uint8, order="F")
     for plane, index in zip(grid.planes(labels), grid.slices, strict=True):
         if index is not None and (result := results.get(_identity(volume.slices[index]))) and result.masks:
-            plane[:] = grid.view.stored(np.ascontiguousarray(np.rot90(_labels(result), scan.turns)))
+            plane[:] = grid.view.stored(np.ascontiguousarray(np.rot90(result.masks.labels(), scan.turns)))
     return written(labels, grid)
 
 
@@ -49,16 +46,6 @@ class LabelMaps:
             self._names[name := _name(examined.result.source)] += 1
             nth = f".{self._names[name]}" if self._names[name] > 1 else ""
             write_whole(self._folder / f"{name}{nth}{ENDING}", label_map(examined))
-
-
-def _labels(result: SliceResult) -> Array:
-    assert result.masks
-    lung, opacity = result.masks.drawn()
-    labels = AERATED * lung
-    if opacity.any():
-        dense = result.slice.hounsfield()[opacity > 0] >= CONSOLIDATION_HU
-        labels[opacity > 0] = np.where(dense, CONSOLIDATION, GROUND_GLASS)
-    return labels
 
 
 def _identity(item: Slice) -> Hashable:

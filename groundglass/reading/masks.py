@@ -1,20 +1,25 @@
-"""A slab's masks of lung and opacity: kept in about a kilobyte, and drawn at any size."""
+"""A slab's masks of lung and opacity: kept in a few kilobytes, and drawn at any size."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from groundglass.arrays import Array
+from groundglass.arrays import Array, Grey
 from groundglass.imaging.crop import Box, resize
+from groundglass.imaging.window import lung_window
 from groundglass.reading.results import Outlines, Polygon
 
 GRID = 224
 """A network's maps are smoothed up to this many cells a side before they are cut at one half."""
-BANDS = 256
 LUNG, OPACITY, TYPICAL = range(3)
 """Each lies within the one before. TYPICAL is the opacity that looks like the disease."""
+AERATED, GROUND_GLASS, CONSOLIDATION = 1, 2, 3
+"""The values of a label map, and the numbers of a Segmentation's segments."""
+CONSOLIDATION_GREY = lung_window(np.array([[-200]]))[0, 0]
+"""From −200 HU up, the usual cut for high opacity."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,18 @@ class Masks:
     box: Box
     """The part of the slice that the cells cover."""
     packed: bytes
+    greys: bytes = b""
+    """The slab's grey level at each cell of opacity, row by row."""
+    lesions: bytes = b""
+    """For each of those cells, its lesion's number in 16 bits, or 0 in a speck. Known once the whole scan is."""
 
     @classmethod
-    def from_maps(cls, maps: Array, box: Box, shape: tuple[int, ...]) -> "Masks":
+    def from_maps(cls, maps: Array, box: Box, grey: Grey) -> "Masks":
         """From rows × columns × probabilities. Where a network does not say what is typical, all opacity is."""
         lung, opacity, typical = (cv2.resize(maps[..., channel], (GRID, GRID)) > 0.5 for channel in (0, 1, -1))
         opacity |= typical
-        return cls.from_cells(np.stack([lung | opacity, opacity, typical]), box, shape)
+        greys = cv2.resize(box.cut(grey), (GRID, GRID))[opacity].tobytes()
+        return replace(cls.from_cells(np.stack([lung | opacity, opacity, typical]), box, grey.shape), greys=greys)
 
     @classmethod
     def from_cells(cls, cells: Array, box: Box, shape: tuple[int, ...]) -> "Masks":
@@ -41,18 +51,14 @@ class Masks:
         """Layers × GRID × GRID, as 0 and 1."""
         return np.unpackbits(np.frombuffer(zlib.decompress(self.packed), np.uint8)).reshape(-1, GRID, GRID)
 
-    @property
-    def percent(self) -> float:
-        """Of the lung that is opaque."""
-        cells = self.cells
-        return percent(int(np.count_nonzero(cells[OPACITY])), int(np.count_nonzero(cells[LUNG])))
-
     def drawn(self) -> Array:
         """(lung, opacity) × rows × columns over the whole slice, as 0 and 1."""
-        layers = np.zeros((2, *self.shape), np.uint8)
-        for layer, mask in zip(layers, self.cells, strict=False):
-            self.box.cut(layer)[:] = resize(255 * mask, self.box.width, self.box.height) > 127
-        return layers
+        return np.stack([self._drawn(mask) for mask in self.cells[:TYPICAL]])
+
+    def labels(self) -> Array:
+        """Rows × columns over the whole slice: 0, AERATED, GROUND_GLASS or CONSOLIDATION."""
+        dense = self._spread(np.frombuffer(self.greys, np.uint8) >= CONSOLIDATION_GREY).view(np.uint8)
+        return np.asarray(self.drawn().sum(axis=0, dtype=np.uint8) + self._drawn(dense))
 
     def on_grid(self, side: int, layer: int) -> Array:
         """One layer as side × side over the whole slice, so that slabs with different crops can be stacked."""
@@ -62,28 +68,58 @@ class Masks:
         """Only what lies where `kept`, a square grid over the whole slice, is 1."""
         flags, border = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
         inside = cv2.warpAffine(kept, self._onto(len(kept)), (GRID, GRID), flags=flags, borderMode=border)
-        return self.from_cells(self.cells & inside, self.box, self.shape)
+        return self._reduced(self.cells & inside)
 
-    def columns(self) -> Array:
-        """(lung, opacity) × BANDS: pixels in each vertical band of the slice, from the picture's left."""
-        box = self.box
-        bands = ((box.left + (np.arange(GRID) + 0.5) * box.width / GRID) * BANDS / self.shape[1]).astype(int)
-        counts = self.cells[:TYPICAL].sum(axis=1, dtype=np.int32)
-        return np.stack([np.bincount(bands, count, BANDS) for count in counts]) * box.width * box.height / GRID**2
+    def showing(self, lesions: Collection[int]) -> "Masks":
+        """With no opacity but that of the lesions with these numbers. The rest is aerated lung."""
+        cells = self.cells
+        cells[OPACITY:] &= self._spread(np.isin(np.frombuffer(self.lesions, "<u2"), list(lesions)))
+        return self._reduced(cells)
+
+    def places(self, side: int) -> tuple[Array, Array]:
+        """For each row of cells, and each column, its own on a square grid over the whole slice."""
+        onto = self._onto(side)
+        columns, rows = np.rint(np.diag(onto)[:, None] * np.arange(GRID) + onto[:, 2:]).clip(0, side - 1).astype(int)
+        return rows, columns
+
+    def lesion_percents(self) -> dict[int, float]:
+        """How much of the lung each lesion fills, by its number."""
+        counts, lung = np.bincount(np.frombuffer(self.lesions, "<u2")), np.count_nonzero(self.cells[LUNG])
+        return {
+            int(number): round(float(100 * counts[number] / lung), 2) for number in np.flatnonzero(counts) if number
+        }
 
     def outlines(self) -> Outlines:
-        cells = self.cells
-        return Outlines(_polygons(cells[LUNG], self.box), _polygons(cells[OPACITY], self.box))
+        numbers = np.frombuffer(self.lesions, "<u2")
+        numbered, present = self._spread(numbers), np.flatnonzero(np.bincount(numbers)[1:]) + 1
+        own = [
+            (polygon, n) for n in present.tolist() for polygon in _polygons((numbered == n).view(np.uint8), self.box)
+        ]
+        return Outlines(_polygons(self.cells[LUNG], self.box), [polygon for polygon, _ in own], [n for _, n in own])
+
+    def _spread(self, values: Array) -> Array:
+        """GRID × GRID, from one value for each cell of opacity."""
+        spread = np.zeros((GRID, GRID), values.dtype)
+        spread[self.cells[OPACITY].view(bool)] = values
+        return spread
+
+    def _reduced(self, cells: Array) -> "Masks":
+        """To cells that lie within its own."""
+        kept = cells[OPACITY].view(bool)[self.cells[OPACITY].view(bool)]
+        greys = np.frombuffer(self.greys, np.uint8)[kept].tobytes()
+        lesions = self.lesions and np.frombuffer(self.lesions, "<u2")[kept].tobytes()
+        return replace(self.from_cells(cells, self.box, self.shape), greys=greys, lesions=lesions)
+
+    def _drawn(self, mask: Array) -> Array:
+        layer = np.zeros(self.shape, np.uint8)
+        self.box.cut(layer)[:] = resize(255 * mask, self.box.width, self.box.height) > 127
+        return layer
 
     def _onto(self, side: int) -> Array:
         """The affine map from a cell's centre to its place on a square grid over the whole slice."""
         pixel = side / np.array(self.shape[::-1])
         scale = pixel * (self.box.width, self.box.height) / GRID
         return np.c_[np.diag(scale), pixel * (self.box.left, self.box.top) + (scale - 1) / 2]
-
-
-def percent(opacity: float, lung: float) -> float:
-    return round(float(100 * opacity / lung), 1) if lung else 0.0
 
 
 def _polygons(mask: Array, box: Box) -> list[Polygon]:

@@ -9,6 +9,12 @@ from groundglass.errors import Refusal
 from groundglass.imaging.studies import Patient, Skipped
 
 Coverage = Literal["whole", "partial", "slice"]
+Side = Literal["right", "left"]
+Lungs = Literal["both", "right", "left"]
+ZoneName = Literal["upper", "middle", "lower"]
+Category = Literal["typical", "indeterminate", "atypical", "negative"]
+SIDES: tuple[Side, ...] = ("right", "left")
+ZONES: tuple[ZoneName, ...] = ("upper", "middle", "lower")
 Probabilities = dict[str, float]
 Polygon = list[int]
 """x, y, x, y, … in the slice's pixels. Filled by the even-odd rule, a list of them leaves holes open."""
@@ -18,6 +24,8 @@ Polygon = list[int]
 class Outlines:
     lung: list[Polygon]
     opacity: list[Polygon]
+    lesions: list[int] | None = None
+    """For each polygon of `opacity`, the number of its lesion."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,11 @@ class SliceReading:
     informative: bool | None = None
     involvement_percent: float | None = None
     outlines: Outlines | None = None
+    lesions: dict[int, float] | None = None
+    """The percentage of this slice's lung that each lesion fills, by its number."""
+    instance_number: int | None = None
+    frame: int | None = None
+    """From 1, in a DICOM file of several frames."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,9 @@ class Decision:
     threshold: float | None = None
     sensitivity: float | None = None
     specificity: float | None = None
+    category: Category | None = None
+    grade: str | None = None
+    """These two follow from the verdict. They are the reading's own when it stands at this point."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,58 @@ class Involvement:
     percent: float
     lung_ml: int | None = None
     opacity_ml: int | None = None
+    ground_glass_ml: int | None = None
+    consolidation_ml: int | None = None
+    lung_share: float | None = None
+    """Of both lungs, from 0 to 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesion:
+    """An opacity that is connected in 3D, within one lung."""
+
+    number: int
+    """From 1, largest first. An edit does not change it."""
+    side: Side | None = None
+    zone: ZoneName | None = None
+    """The one that holds most of it."""
+    zone_shares: dict[ZoneName, float] | None = None
+    percent: float
+    """Of both lungs, as far as they were read."""
+    ml: float | None = None
+    diameter_mm: int | None = None
+    """Its longest span on its key slice."""
+    mean_hu: int | None = None
+    consolidation: float | None = None
+    """Its share from −200 HU up. The rest is ground glass."""
+    peripheral: float
+    """Its share in the outer third of the lung."""
+    key_slice: int
+    """The index in `slices` of its widest section."""
+    x: int
+    y: int
+    """A pixel of it on that slice."""
+
+
+@dataclass(frozen=True)
+class Zone:
+    """A third of one lung's height."""
+
+    side: Side
+    zone: ZoneName
+    percent: float
+    score: int
+    """0 for no opacity, then 1 to 4 by quarters."""
+    lung_share: float
+    """Of both lungs, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Severity:
+    score: int
+    """The sum of the zones', out of 24."""
+    grade: str | None = None
+    """CT-0 to CT-4, by quarters of the worse lung. Left out where the verdict is negative and there are opacities."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +135,10 @@ class SeriesRead:
     """Whether the patient's right is known to be on the picture's left."""
     uid: str | None = None
     number: int | None = None
+    step_mm: float | None = None
+    """From one slice to the next."""
+    hounsfield: bool | None = None
+    """False for pictures, which hold only the lung window's greys."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +174,20 @@ class Reading:
     operating_points: list[Decision]
     marked_opacity: bool
     involvement_percent: float
-    involvement: dict[Literal["both", "right", "left"], Involvement]
+    involvement: dict[Lungs, Involvement]
+    category: Category | None = None
+    lesions: list[Lesion] | None = None
+    zones: list[Zone] | None = None
+    severity: Severity | None = None
+    edited: bool = False
+    """A clinician rejected lesions. The measurements leave those out; the verdict is still the model's."""
+    rejected_lesions: list[Lesion] | None = None
     coverage: Coverage
     unread_images: int = 0
     """How many of the series' images were damaged or missing."""
     patient: Patient | None = None
+    study_time: str | None = None
+    """As HH:MM."""
     series: SeriesRead
     members: list[MemberReading]
     key_slices: list[KeySlice]

@@ -132,7 +132,7 @@ class Scorer:
         for i, ((grey, lungs, _), box) in enumerate(zip(inputs, boxes, strict=True)):
             maps, cover = (lungs.masks, lungs.frame) if scores.masks is None else (scores.masks[i], box)
             activation = None if scores.activation is None else scores.activation[i]
-            masks = Masks.from_maps(maps, cover, grey.shape)
+            masks = Masks.from_maps(maps, cover, grey)
             scored.append(Score(box, scores.probabilities[i], scores.members[i], float(logits[i]), masks, activation))
         return scored
 

@@ -5,12 +5,15 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from groundglass.reading.results import Result
+from groundglass.reading.results import SIDES, ZONES, Reading, Result
 
 COLUMNS = (
     *("source", "patient_name", "patient_id", "study_date", "series", "status", "verdict", "probability"),
     *("involvement_percent", "coverage", "finding", "operating_point", "model", "model_version"),
-    *("unread_images", "doubt"),
+    *("unread_images", "doubt", "category", "lesions", "right_percent", "left_percent"),
+    *("lung_ml", "opacity_ml", "ground_glass_ml", "consolidation_ml", "severity_score", "grade"),
+    *(f"{side}_{zone}_percent" for side in SIDES for zone in ZONES),
+    "edited",
 )
 
 
@@ -44,18 +47,37 @@ def _row(result: Result) -> dict[str, object]:
         row |= {"patient_name": patient.name, "patient_id": patient.id, "study_date": patient.study_date}
     if result.status == "refused":
         return row | {"finding": result.message}
-    return row | {
-        "series": result.series.description,
-        "verdict": result.verdict,
-        "probability": result.probabilities[result.positive],
-        "involvement_percent": result.involvement_percent,
-        "coverage": result.coverage,
-        "finding": result.summary,
-        "operating_point": result.operating_point.name,
-        "model": result.model,
-        "model_version": result.model_version,
-        "unread_images": result.unread_images,
-        "doubt": result.operating_point.doubt,
+    return (
+        row
+        | _findings(result)
+        | {
+            "series": result.series.description,
+            "verdict": result.verdict,
+            "probability": result.probabilities[result.positive],
+            "involvement_percent": result.involvement_percent,
+            "coverage": result.coverage,
+            "finding": result.summary,
+            "operating_point": result.operating_point.name,
+            "model": result.model,
+            "model_version": result.model_version,
+            "unread_images": result.unread_images,
+            "doubt": result.operating_point.doubt,
+        }
+    )
+
+
+def _findings(reading: Reading) -> dict[str, object]:
+    """What a reading leaves out is an empty cell."""
+    severity = reading.severity
+    return {
+        **vars(reading.involvement["both"]),
+        **{f"{side}_percent": part.percent for side, part in reading.involvement.items()},
+        **{f"{zone.side}_{zone.zone}_percent": zone.percent for zone in reading.zones or ()},
+        "category": reading.category,
+        "lesions": None if reading.lesions is None else len(reading.lesions),
+        "severity_score": severity and severity.score,
+        "grade": severity and severity.grade,
+        "edited": "yes" if reading.edited else "no",
     }
 
 

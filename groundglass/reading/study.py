@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from groundglass.imaging.studies import Series, Skipped, Study
 from groundglass.imaging.volume import Slice, Volume
 from groundglass.models import consensus
 from groundglass.models.manifest import OperatingPoint
-from groundglass.reading import extent, key_slices, study_model
+from groundglass.reading import extent, findings, key_slices, study_model
+from groundglass.reading.lesions import Found, find_lesions
 from groundglass.reading.masks import Masks
 from groundglass.reading.results import (
     KeySlice,
@@ -23,7 +25,8 @@ from groundglass.reading.results import (
     SeriesRead,
     SliceReading,
 )
-from groundglass.reading.scoring import Scan, Scorer, Watch
+from groundglass.reading.scoring import Scan, Score, Scorer, Watch
+from groundglass.reading.slabs import steps_of
 from groundglass.reading.verdicts import MARKED_OPACITY_PERCENT, SCOPE, Demands, Evidence, Rule
 
 OTHER_SERIES = "Another axial series was read. This one can be chosen instead."
@@ -48,11 +51,16 @@ class Examined:
     volume: Volume | None = None
     scan: Scan | None = None
 
-    @property
+    @cached_property
     def slices(self) -> Sequence[SliceResult]:
-        """One for each of the reading's `slices`, turned upright as those are."""
-        slabs = self.scan.slabs if self.scan else ()
-        return [SliceResult(item, slab.score.masks if slab.score else None) for slab in slabs for item in slab.slices]
+        """One for each of the reading's `slices`, turned upright as those are. The masks show just its lesions."""
+        if self.result.status == "refused" or not self.scan:
+            return []
+        shown = [lesion.number for lesion in self.result.lesions or ()]
+        masks = (slab.score.masks.showing(shown) if slab.score else None for slab in self.scan.slabs)
+        return [
+            SliceResult(item, own) for slab, own in zip(self.scan.slabs, masks, strict=True) for item in slab.slices
+        ]
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,8 @@ class StudyReader:
                     if other is not series
                 ]
                 skipped = [*unreadable, *series.skipped, *study.skipped, *others]
-                return Examined(self._reading(study, series, scan, skipped), study, series.volume, scan)
+                found = find_lesions(scan, series.volume.hounsfield)
+                return Examined(self._reading(study, series, found, skipped), study, series.volume, found.scan)
             except Refusal as refusal:
                 failed[id(series)] = series.passed_over(refusal.reason.value, refusal.message)
         causes = (*failed.values(), *study.skipped)
@@ -88,21 +97,23 @@ class StudyReader:
         )
         return Examined(refused, study)
 
-    def _reading(self, study: Study, series: Series, scan: Scan, skipped: list[Skipped]) -> Reading:
-        manifest = self.scorer.classifier.manifest
+    def _reading(self, study: Study, series: Series, found: Found, skipped: list[Skipped]) -> Reading:
+        manifest, scan = self.scorer.classifier.manifest, found.scan
         counted = study_model.counted_in(scan, manifest)
         probabilities, members = study_model.joined(manifest, counted.features)
-        involvement, coverage = extent.involvement_of(scan), extent.coverage_of(scan)
+        slices, middles, coverage = self._slice_readings(scan), extent.middle_slices(scan), extent.coverage_of(scan)
         # One consolidated lobe is marked, though it is little of both lungs: judge by the worst fifth.
-        opaque = np.array([score.masks.percent for score in counted.features.scores])
+        opaque = np.array([slices[middles[place]].involvement_percent for place in counted.places])
         worst = study_model.contributions(opaque, counted.weights, (0, 0.2)) @ opaque
-        marked = bool(max(worst, involvement["both"].percent) >= MARKED_OPACITY_PERCENT)
+        marked = bool(max(worst, sum(lesion.percent for lesion in found.lesions)) >= MARKED_OPACITY_PERCENT)
         unread = extent.unread_in(scan, series.unread + self.demands.undelivered)
         evidence = Evidence(manifest, probabilities, members, coverage, marked, unread, study.age, self.demands)
         points = {point.name: point for point in manifest.points_for(len(counted.places))}
         decision = evidence.decide(points[self.rule.name] if isinstance(self.rule, OperatingPoint) else self.rule)
         votes = consensus.heaviest(members, manifest.positive_index)
-        return Reading(
+        steps = steps_of(scan.slices)
+        step = None if steps is None else round(float(np.median(steps)), 2)
+        reading = Reading(
             source=study.source,
             model=self.scorer.classifier.name,
             model_version=manifest.version,
@@ -116,50 +127,60 @@ class StudyReader:
             operating_point=decision,
             operating_points=[evidence.decide(point) for point in points.values()],
             marked_opacity=marked,
-            involvement_percent=involvement["both"].percent,
-            involvement=involvement,
+            involvement_percent=0,
+            involvement=found.involvement,
+            lesions=found.lesions,
+            zones=found.zones,
             coverage=coverage,
             unread_images=unread.images,
             patient=study.patient,
-            series=SeriesRead(series.description, scan.oriented, series.uid, series.number),
+            study_time=study.time or None,
+            series=SeriesRead(
+                series.description, scan.oriented, series.uid, series.number, step, series.volume.hounsfield
+            ),
             members=[
                 MemberReading(member.name, round(member.weight, 4), self._named(opinion), manifest.classes[vote])
                 for member, opinion, vote in zip(manifest.members, members, votes, strict=True)
             ],
             key_slices=self._key_slices(scan, counted),
-            slices=self._slice_readings(scan),
+            slices=slices,
             skipped=skipped,
             notes=[*study.notes, *([TURNED.format(TURNS[scan.turns])] if scan.turns else [])],
             meaning=evidence.meaning,
             small_print=SCOPE,
         )
+        return findings.totalled(reading)
 
     def _key_slices(self, scan: Scan, counted: study_model.Counted) -> list[KeySlice]:
         """The middle slice of each key slab."""
-        features, slices = counted.features, scan.slices
-        starts = np.cumsum([0, *(len(slab.slices) for slab in scan.slabs)])
+        features, slices, middles = counted.features, scan.slices, extent.middle_slices(scan)
 
         def key_slice(place: int) -> KeySlice:
-            slab, score = counted.places[place], features.scores[place]
-            index = int(starts[slab] + starts[slab + 1] - 1) // 2
+            index, score = middles[counted.places[place]], features.scores[place]
             return key_slices.key_slice(index, slices[index].grey(), score.activation, score.box)
 
         places = key_slices.key_places(features.probabilities[:, features.positive], features.parts)
         return list(self.scorer.pool.map(key_slice, places))
 
     def _slice_readings(self, scan: Scan) -> list[SliceReading]:
-        manifest, readings = self.scorer.classifier.manifest, list[SliceReading]()
+        readings = list[SliceReading]()
         for slab in scan.slabs:
-            shared = SliceReading(0, "", scored=False)
-            if score := slab.score:
-                named, informative = self._named(score.probabilities), study_model.informative(score, manifest)
-                shared = SliceReading(
-                    0, "", True, None, named, informative, score.masks.percent, score.masks.outlines()
-                )
+            shared = self._slab_reading(slab.score) if slab.score else SliceReading(0, "", scored=False)
             for item in slab.slices:
                 position = None if item.position is None else round(item.position, 2)
-                readings.append(replace(shared, index=len(readings), file=item.file, position_mm=position))
+                instance, frame = item.frame.numbers if item.frame else (None, None)
+                own = replace(shared, index=len(readings), file=item.file, position_mm=position)
+                readings.append(replace(own, instance_number=instance, frame=frame))
         return readings
+
+    def _slab_reading(self, score: Score) -> SliceReading:
+        named, informative = (
+            self._named(score.probabilities),
+            study_model.informative(score, self.scorer.classifier.manifest),
+        )
+        lesions = score.masks.lesion_percents()
+        opaque = round(sum(lesions.values(), 0.0), 1)
+        return SliceReading(0, "", True, None, named, informative, opaque, score.masks.outlines(), lesions)
 
     def _named(self, probabilities: Array) -> Probabilities:
         pairs = zip(self.scorer.classifier.manifest.classes, probabilities, strict=True)

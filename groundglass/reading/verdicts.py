@@ -93,7 +93,7 @@ class Evidence:
 
     @property
     def meaning(self) -> str:
-        prevalence, disease = self.manifest.prevalence, _disease(self.manifest.positive)
+        prevalence, disease = self.manifest.prevalence, disease_name(self.manifest.positive)
         return (
             f"The probability is the model's estimate that a scan which looks like this shows {disease}, "
             f"assuming that {prevalence:.0%} of the scans sent do."
@@ -123,14 +123,14 @@ class Evidence:
         return "The probability is too near the threshold to call." if verdict == INDETERMINATE else None
 
     def _summary(self, verdict: str) -> str:
-        disease = _disease(self.manifest.positive)
+        disease = disease_name(self.manifest.positive)
         where = "in the images that could be read" if self.unread.may_hide_lung else WHERE[self.coverage]
         if verdict == self.manifest.positive:
             return f"{disease} pattern {where}"
         if verdict == INDETERMINATE:
             return f"{'Opacities, indeterminate' if self.marked_opacity else 'Indeterminate'} for {disease} {where}"
         alternatives = len(self.manifest.classes) - 1 - (self.manifest.non_informative is not None)
-        likest = f"; most like {_disease(verdict)}" if alternatives > 1 else ""
+        likest = f"; most like {disease_name(verdict)}" if alternatives > 1 else ""
         if self.marked_opacity:
             return f"Opacities that are not typical of {disease} {where}{likest}"
         return f"No {disease} pattern {where}{likest}"
@@ -141,5 +141,5 @@ def percent(share: float) -> str:
     return ">99%" if share >= 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
 
 
-def _disease(name: str) -> str:
+def disease_name(name: str) -> str:
     return "COVID-19" if name == "covid" else f"“{name}”"

@@ -156,7 +156,6 @@ def test_the_label_map_lies_on_the_lungs_of_the_sources_own_grid(source, reader,
         assert getattr(written, property)() == pytest.approx(getattr(image, property)(), abs=1e-3)
     labels, hounsfield = sitk.GetArrayFromImage(written), sitk.GetArrayFromImage(image)
     assert np.median(hounsfield[labels == 1]) < -800 < np.median(hounsfield[labels == 2]) < -200
-    assert (hounsfield[labels == 3] >= -200).all()
     assert np.median(np.nonzero(sitk.GetArrayFromImage(sitk.DICOMOrient(written, "LPS")) == 2)[2]) < 128
 
 

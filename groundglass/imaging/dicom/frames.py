@@ -69,6 +69,11 @@ class Frame:
         return self.order[3]
 
     @property
+    def numbers(self) -> tuple[int | None, int | None]:
+        """As a PACS shows them: its Instance Number, and in a file of several frames its own, from 1."""
+        return int(self.order[1]) or None, self.index + 1 if self.pixels.frames > 1 else None
+
+    @property
     def plane(self) -> View | None:
         """Its view, unless an anonymiser has removed the orientation."""
         return self.view if self.view.normal else None
