@@ -1,5 +1,6 @@
 """A reading as a Comprehensive 3D SR, on template TID 1500."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import highdicom as hd
@@ -9,11 +10,15 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from groundglass.models.manifest import INDETERMINATE
-from groundglass.pacs.segmentation import LUNGS, OPACITIES
-from groundglass.pacs.sources import MARK, NAME, Sources, plain
-from groundglass.reading.results import Reading
+from groundglass.pacs.segmentation import SEGMENTS
+from groundglass.pacs.sources import NAME, Sources, plain
+from groundglass.reading import report as prose
+from groundglass.reading.masks import AERATED, CONSOLIDATION, GROUND_GLASS
+from groundglass.reading.results import Lungs, Reading, ZoneName
 
 SERIES_NUMBER = 9001
+MOST_LESIONS = 20
+"""The largest have a group each. All count in the totals."""
 OURS = "99GROUNDGLASS"
 DEVICE = uid.generate_uid(entropy_srcs=[NAME])
 COVID_19 = Code("840539006", "SCT", "COVID-19")
@@ -23,13 +28,31 @@ MILLILITRE = Code("ml", "UCUM", "milliliter")
 INVOLVEMENT = Code("INVOLVEMENT", OURS, "Share of lung that is opaque")
 PREVALENCE = Code("PREVALENCE", OURS, "Prevalence that the probability assumes")
 UNREAD = Code("UNREAD", OURS, "Images that were damaged or missing")
+LESIONS = Code("LESIONS", OURS, "Number of lesions")
+REJECTED = Code("REJECTED", OURS, "Number of lesions that a clinician rejected")
+GROUND_GLASS_VOLUME = Code("GROUND_GLASS", OURS, "Volume of opacity below -200 HU")
+CONSOLIDATION_VOLUME = Code("CONSOLIDATION", OURS, "Volume of opacity from -200 HU up")
+CONSOLIDATED = Code("CONSOLIDATED", OURS, "Share of lesion from -200 HU up")
+PERIPHERAL = Code("PERIPHERAL", OURS, "Share of lesion in the outer third of the lung")
+ZONE_SCORE = Code("ZONE_SCORE", OURS, "Zone score, 0 to 4")
+SEVERITY = Code("SEVERITY", OURS, "Severity score, 0 to 24")
+GRADE = Code("GRADE", OURS, "Severity grade")
+CATEGORY = Code("CATEGORY", OURS, "Category of appearance")
+NO_UNITS = codes.UCUM.NoUnits
+ZONES = {"upper": codes.SCT.UpperZoneOfLung, "middle": codes.SCT.MiddleZoneOfLung, "lower": codes.SCT.LowerZoneOfLung}
 SIDES = {"both": codes.SCT.Bilateral, "right": codes.SCT.Right, "left": codes.SCT.Left}
 
 
 def report(sources: Sources, outlines: hd.seg.Segmentation | None) -> sr.Comprehensive3DSR:
     device = sr.DeviceObserverIdentifyingAttributes(uid=DEVICE, name=NAME, model_name=sources.algorithm[0])
     observer = sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device))
-    groups = [_verdict(sources), *_involvement(sources), *_volumes(sources, outlines)]
+    groups = [
+        _verdict(sources),
+        *_involvement(sources),
+        *_zones(sources),
+        *_lesions(sources),
+        *_volumes(sources, outlines),
+    ]
     content = sr.MeasurementReport(observer, CT_CHEST, groups)
     content[0].ContentSequence.append(_in_words(sources))
     evidence = [*sources.headers.values(), *([outlines] if outlines else [])]
@@ -54,26 +77,33 @@ def _percent(name: Code, percent: float, **more: Any) -> sr.Measurement:
     return sr.Measurement(name, round(percent, 2), codes.UCUM.Percent, **more)
 
 
+def _measured(*measures: tuple[Code, float | None, Code]) -> list[sr.Measurement]:
+    """Each is a name, a value and a unit. Those with no value are left out."""
+    return [sr.Measurement(name, value, unit) for name, value, unit in measures if value is not None]
+
+
 def _verdict(sources: Sources) -> sr.MeasurementsAndQualitativeEvaluations:
     """Its source images are the key slices, the one that counted most first."""
     reading = sources.reading
-    keys = []
-    for _, frame in (sources.slices[key.index] for key in reading.key_slices):
-        image = sources.headers[frame.instance]
-        numbers = [frame.index + 1] if "PerFrameFunctionalGroupsSequence" in image else None
-        keys.append(sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID, numbers))
     probabilities = [
         _percent(codes.DCM.Probability, 100 * share, tracking_identifier=_tracked(name))
         for name, share in reading.probabilities.items()
     ]
-    unread = [sr.Measurement(UNREAD, reading.unread_images, codes.UCUM.NoUnits)] if reading.unread_images else []
+    counts = _measured(
+        (UNREAD, reading.unread_images or None, NO_UNITS),
+        (LESIONS, len(reading.lesions or ()), NO_UNITS),
+        (REJECTED, len(reading.rejected_lesions or ()) or None, NO_UNITS),
+        (SEVERITY, reading.severity.score if reading.severity else None, NO_UNITS),
+    )
+    named = ((CATEGORY, _category(reading)), (GRADE, reading.operating_point.grade))
+    classes = [sr.QualitativeEvaluation(name, Code(value.upper(), OURS, value)) for name, value in named if value]
     pattern = Code("PATTERN", OURS, plain(f"CT pattern of {reading.positive}")[:64])
     # A system that reads only the finding must not take a negative for the disease.
     finding = COVID_19 if reading.verdict == reading.positive == "covid" else RADIOLOGIC_FINDING
     return sr.MeasurementsAndQualitativeEvaluations(
-        measurements=[*probabilities, _percent(PREVALENCE, 100 * reading.prevalence), *unread],
-        qualitative_evaluations=[sr.QualitativeEvaluation(pattern, _pattern(reading))],
-        source_images=keys,
+        measurements=[*probabilities, _percent(PREVALENCE, 100 * reading.prevalence), *counts],
+        qualitative_evaluations=[sr.QualitativeEvaluation(pattern, _pattern(reading)), *classes],
+        source_images=[_image(sources, key.index) for key in reading.key_slices],
         **_group(sources, "Verdict", finding),
     )
 
@@ -89,20 +119,60 @@ def _pattern(reading: Reading) -> Code:
     )
 
 
-def _involvement(sources: Sources) -> list[sr.MeasurementsAndQualitativeEvaluations]:
-    groups = []
+def _category(reading: Reading) -> str | None:
+    """Coded only where it says no more than the pattern does."""
+    withheld = _pattern(reading) == codes.SCT.Indeterminate and reading.verdict != INDETERMINATE
+    return None if withheld else reading.category
+
+
+def _involvement(sources: Sources) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
     for side, part in sources.reading.involvement.items():
-        measurements = [_percent(INVOLVEMENT, part.percent)]
-        if part.opacity_ml is not None:
-            measurements.append(sr.Measurement(codes.SCT.Volume, part.opacity_ml, MILLILITRE))
-        groups.append(
-            sr.MeasurementsAndQualitativeEvaluations(
-                finding_sites=[sr.FindingSite(codes.SCT.Lung, SIDES[side])],
-                measurements=measurements,
-                **_group(sources, f"Involvement, {side}", codes.DCM.AbnormalOpacity),
-            )
+        volumes = _measured(
+            (codes.SCT.Volume, part.opacity_ml, MILLILITRE),
+            (GROUND_GLASS_VOLUME, part.ground_glass_ml, MILLILITRE),
+            (CONSOLIDATION_VOLUME, part.consolidation_ml, MILLILITRE),
         )
-    return groups
+        yield _opacity(sources, f"Involvement, {side}", _site(side), [_percent(INVOLVEMENT, part.percent), *volumes])
+
+
+def _zones(sources: Sources) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
+    for zone in sources.reading.zones or ():
+        measurements = [_percent(INVOLVEMENT, zone.percent), sr.Measurement(ZONE_SCORE, zone.score, NO_UNITS)]
+        yield _opacity(sources, f"Zone, {zone.side} {zone.zone}", _site(zone.side, zone.zone), measurements)
+
+
+def _lesions(sources: Sources) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
+    for lesion in (sources.reading.lesions or [])[:MOST_LESIONS]:
+        measurements = [
+            _percent(INVOLVEMENT, lesion.percent),
+            *_measured(
+                (codes.SCT.Volume, lesion.ml, MILLILITRE),
+                (codes.SCT.LongAxis, lesion.diameter_mm, codes.UCUM.Millimeter),
+                (codes.DCM.MeanAttenuationCoefficient, lesion.mean_hu, codes.UCUM.HounsfieldUnit),
+            ),
+            _percent(CONSOLIDATED, 100 * (lesion.consolidation or 0)),
+            _percent(PERIPHERAL, 100 * lesion.peripheral),
+        ]
+        site, images = _site(lesion.side, lesion.zone), [_image(sources, lesion.key_slice)]
+        yield _opacity(sources, f"Lesion {lesion.number}", site, measurements, source_images=images)
+
+
+def _opacity(
+    sources: Sources, label: str, site: sr.FindingSite, measurements: list[sr.Measurement], **more: Any
+) -> sr.MeasurementsAndQualitativeEvaluations:
+    group = _group(sources, label, codes.DCM.AbnormalOpacity)
+    return sr.MeasurementsAndQualitativeEvaluations(finding_sites=[site], measurements=measurements, **group, **more)
+
+
+def _site(side: Lungs | None, zone: ZoneName | None = None) -> sr.FindingSite:
+    return sr.FindingSite(ZONES[zone] if zone else codes.SCT.Lung, SIDES[side] if side else None)
+
+
+def _image(sources: Sources, index: int) -> sr.SourceImageForMeasurementGroup:
+    _, frame = sources.slices[index]
+    image = sources.headers[frame.instance]
+    numbers = [frame.index + 1] if "PerFrameFunctionalGroupsSequence" in image else None
+    return sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID, numbers)
 
 
 def _volumes(sources: Sources, outlines: hd.seg.Segmentation | None) -> list[Any]:
@@ -110,8 +180,8 @@ def _volumes(sources: Sources, outlines: hd.seg.Segmentation | None) -> list[Any
     if outlines is None:
         return []
     both = sources.reading.involvement["both"]
-    clear = None if both.lung_ml is None else both.lung_ml - (both.opacity_ml or 0)
-    segments = {LUNGS: (codes.SCT.Lung, clear), OPACITIES: (codes.DCM.AbnormalOpacity, both.opacity_ml)}
+    aerated = None if both.lung_ml is None else both.lung_ml - (both.opacity_ml or 0)
+    volumes = {AERATED: aerated, GROUND_GLASS: both.ground_glass_ml, CONSOLIDATION: both.consolidation_ml}
     frames = outlines.PerFrameFunctionalGroupsSequence
     drawn = {frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber for frame in frames}
     series = sr.SourceSeriesForSegmentation(sources.first.SeriesInstanceUID)
@@ -120,30 +190,30 @@ def _volumes(sources: Sources, outlines: hd.seg.Segmentation | None) -> list[Any
             referenced_segment=sr.ReferencedSegment(
                 outlines.SOPClassUID, outlines.SOPInstanceUID, number, source_series=series
             ),
-            measurements=None if volume is None else [sr.Measurement(codes.SCT.Volume, volume, MILLILITRE)],
-            **_group(sources, outlines.get_segment_description(number).segment_label, finding),
+            measurements=_measured((codes.SCT.Volume, volumes[number], MILLILITRE)) or None,
+            **_group(sources, segment.label, segment.kind),
         )
-        for number, (finding, volume) in segments.items()
+        for number, segment in SEGMENTS.items()
         if number in drawn
     ]
 
 
 def _in_words(sources: Sources) -> sr.ContainerContentItem:
-    reading = sources.reading
+    reading, words = sources.reading, prose.report(sources.reading)
     container = sr.ContainerContentItem(
         Code("C0034375", "UMLS", "Qualitative Evaluations"), relationship_type="CONTAINS"
     )
-    comments = (
-        f"{MARK}.",
-        reading.operating_point.doubt,
-        None if reading.coverage == "whole" else "Only part of the chest was read.",
-        reading.meaning,
-        *reading.notes,
-        sources.gaps,
-        reading.small_print,
-    )
-    texts = [(codes.DCM.Impression, reading.summary), *((codes.DCM.Comment, text) for text in comments if text)]
+    texts = [
+        (codes.DCM.ProcedureDescription, words.technique),
+        *((codes.DCM.Finding, line) for line in words.findings.splitlines()),
+        (codes.DCM.Impression, reading.summary),
+        (codes.DCM.Conclusion, " ".join(words.impression.splitlines())),
+        *(
+            (codes.DCM.Comment, text)
+            for text in (f"{sources.mark}.", reading.meaning, sources.gaps, reading.small_print)
+        ),
+    ]
     container.ContentSequence = sr.ContentSequence(
-        [sr.TextContentItem(name, plain(text), "CONTAINS") for name, text in texts]
+        [sr.TextContentItem(name, plain(text), "CONTAINS") for name, text in texts if text]
     )
     return container

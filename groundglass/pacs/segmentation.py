@@ -1,22 +1,34 @@
-"""Lungs and opacities as a DICOM Segmentation, in the source images' own rows and columns."""
+"""Aerated lung, ground glass and consolidation as a DICOM Segmentation, in the source images' own rows and columns."""
 
 from copy import deepcopy
+from typing import NamedTuple
 
 import cv2
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 
-from groundglass.pacs.sources import MARK, Sources
+from groundglass.pacs.sources import Sources
 from groundglass.reading.extent import thicknesses
+from groundglass.reading.masks import AERATED, CONSOLIDATION, GROUND_GLASS
+
+
+class Segment(NamedTuple):
+    label: str
+    category: Code
+    kind: Code
+    colour: tuple[int, int, int]
+
 
 SERIES_NUMBER = 9002
-SEGMENTS = (
-    ("Lungs without opacities", codes.SCT.AnatomicalStructure, codes.SCT.Lung, (61, 181, 255)),
-    ("Opacities", codes.SCT.MorphologicallyAbnormalStructure, codes.DCM.AbnormalOpacity, (255, 212, 0)),
-)
-LUNGS, OPACITIES = 1, 2
+ABNORMAL = codes.SCT.MorphologicallyAbnormalStructure
+SEGMENTS = {
+    AERATED: Segment("Aerated lung", codes.SCT.AnatomicalStructure, codes.SCT.Lung, (61, 181, 255)),
+    GROUND_GLASS: Segment("Ground glass", ABNORMAL, codes.DCM.GroundGlassOpacity, (255, 212, 0)),
+    CONSOLIDATION: Segment("Consolidation", ABNORMAL, Code("95436008", "SCT", "Lung consolidation"), (255, 102, 0)),
+}
 ROUNDING = 2e-3
 """Direction cosines this close are one orientation: over a slice they part by under a millimetre."""
 
@@ -65,19 +77,19 @@ def segmentation(sources: Sources) -> hd.seg.Segmentation:
     # As one number a pixel. For segments that overlap, highdicom takes ten times the memory.
     labels = np.zeros((max(frames, len(images)), images[0].Rows, images[0].Columns), np.uint8)
     for place, (masks, frame) in enumerate(scored):
-        lung, opacity = masks.drawn()
-        drawn = np.maximum(LUNGS * lung, OPACITIES * opacity)
+        drawn = masks.labels()
         stored = np.ascontiguousarray(frame.plane.stored(drawn) if frame.plane else drawn)
         # Pixels that are not square were read as square ones.
         own = cv2.resize(stored, labels.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT)
         labels[frame.index if frames > 1 else place] = own
     name, version = sources.algorithm
     algorithm = hd.AlgorithmIdentificationSequence(name, codes.DCM.ArtificialIntelligence, version)
+    how = "SEMIAUTOMATIC" if sources.reading.edited else "AUTOMATIC"
     descriptions = [
         hd.seg.SegmentDescription(
-            number, label, category, kind, "AUTOMATIC", algorithm, display_color=hd.color.CIELabColor.from_rgb(*colour)
+            number, label, category, kind, how, algorithm, display_color=hd.color.CIELabColor.from_rgb(*colour)
         )
-        for number, (label, category, kind, colour) in enumerate(SEGMENTS, start=1)
+        for number, (label, category, kind, colour) in SEGMENTS.items()
     ]
     return hd.seg.Segmentation(
         images,
@@ -85,6 +97,6 @@ def segmentation(sources: Sources) -> hd.seg.Segmentation:
         "BINARY",
         descriptions,
         content_label="LUNGS",
-        content_description=MARK,
+        content_description=sources.mark,
         **sources.new_series(SERIES_NUMBER, "outlines"),
     )

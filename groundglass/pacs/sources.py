@@ -50,12 +50,17 @@ class Sources:
         )
         point = (reading.operating_point.name, reading.operating_point.threshold)
         facts = (reading.patient, reading.series.uid, images, reading.model_hash, reading.finder_version, point)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+        rejected = tuple(lesion.number for lesion in reading.rejected_lesions or ())
+        return hashlib.sha256(repr(facts + rejected).encode()).hexdigest()[:32]
 
     @property
     def algorithm(self) -> tuple[str, str]:
         """Its name and version."""
         return plain(f"{NAME} {self.reading.model}")[:64], plain(self.reading.model_version)[:64]
+
+    @property
+    def mark(self) -> str:
+        return f"{MARK}; edited" if self.reading.edited else MARK
 
     @property
     def gaps(self) -> str | None:
@@ -77,7 +82,7 @@ class Sources:
             "sop_instance_uid": uid.generate_uid(prefix=None),
             "series_number": number,
             "instance_number": 1,
-            "series_description": f"{NAME} {kind} ({MARK})",
+            "series_description": f"{NAME} {kind} ({self.mark})",
             "manufacturer": NAME,
             "manufacturer_model_name": NAME,
             "software_versions": __version__,

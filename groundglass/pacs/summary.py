@@ -10,13 +10,15 @@ from PIL import Image, ImageDraw, ImageFont
 from groundglass.arrays import Array
 from groundglass.imaging.crop import resize
 from groundglass.pacs.segmentation import SEGMENTS
-from groundglass.pacs.sources import MARK, Sources, plain
+from groundglass.pacs.sources import Sources, plain
+from groundglass.reading.masks import AERATED, GROUND_GLASS
+from groundglass.reading.report import overview, severity
 from groundglass.reading.results import Reading
 from groundglass.reading.verdicts import percent
 
 SERIES_NUMBER = 9003
 TILE, MARGIN = 512, 16
-WHITE, GREY, YELLOW = (255, 255, 255), (190, 190, 190), SEGMENTS[1][3]
+WHITE, GREY = (255, 255, 255), (190, 190, 190)
 
 
 def key_pictures(sources: Sources) -> Array:
@@ -26,6 +28,9 @@ def key_pictures(sources: Sources) -> Array:
     return np.vstack([np.hstack(tiles[i : i + 2]) for i in range(0, len(tiles), 2)])
 
 
+BLUE, YELLOW = SEGMENTS[AERATED].colour, SEGMENTS[GROUND_GLASS].colour
+
+
 def summary(sources: Sources, pictures: Array) -> hd.sc.SCImage:
     picture = np.vstack([_words(sources), pictures])
     arguments = sources.new_series(SERIES_NUMBER, "summary")
@@ -33,7 +38,7 @@ def summary(sources: Sources, pictures: Array) -> hd.sc.SCImage:
         sources.first, picture, "RGB", 8, "PATIENT", patient_orientation=("L", "P"), **arguments
     )
     image.copy_patient_and_study_information(sources.first)
-    image.ImageComments, image.BodyPartExamined = MARK, "CHEST"
+    image.ImageComments, image.BodyPartExamined = sources.mark, "CHEST"
     # The attribute asks whether the patient can be identified from the pixels.
     image.BurnedInAnnotation = "YES" if sources.first.get("BurnedInAnnotation") == "YES" else "NO"
     if not sources.reading.series.oriented:
@@ -46,10 +51,11 @@ def _words(sources: Sources) -> Array:
     shares = ", ".join(f"{name} {percent(share)}" for name, share in reading.probabilities.items())
     made_by = f"{', version '.join(sources.algorithm)}; operating point {reading.operating_point.name}."
     paragraphs = (
-        (MARK.upper(), 20, YELLOW),
+        (sources.mark.upper(), 20, YELLOW),
         (reading.summary, 32, WHITE),
         (reading.operating_point.doubt, 20, WHITE),
         (f"Probability: {shares}, at an assumed prevalence of {percent(reading.prevalence)}.", 20, WHITE),
+        (f"{overview(reading)} {severity(reading)}", 20, WHITE),
         (f"Lung that is opaque: {_involvement(reading)}.", 20, WHITE),
         (sources.gaps, 20, WHITE),
         (f"Lung is outlined in blue, opacity in yellow. {made_by} {reading.small_print}", 16, GREY),
@@ -76,7 +82,7 @@ def _key_slice(sources: Sources, index: int) -> Array:
     height, width = (max(1, round(side * scale)) for side in grey.shape)
     tile = np.zeros((TILE, TILE, 3), np.uint8)
     tile[:height, :width] = resize(grey, width, height)[..., None]
-    for polygons, (*_, colour) in zip((read.outlines.lung, read.outlines.opacity), SEGMENTS, strict=True):
+    for polygons, colour in ((read.outlines.lung, BLUE), (read.outlines.opacity, YELLOW)):
         points = [np.rint(np.reshape(polygon, (-1, 2)) * scale).astype(np.int32) for polygon in polygons]
         cv2.polylines(tile, points, True, colour, 1, cv2.LINE_AA)
     labels = {(8, 8): f"Slice {index + 1} of {len(reading.slices)}: {percent(read.probabilities[reading.positive])}"}

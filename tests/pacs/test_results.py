@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import zipfile
+from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
@@ -11,12 +12,13 @@ from click.testing import CliRunner
 from pydicom import uid
 from pydicom.sr.codedict import codes
 
-from groundglass import cli
+from groundglass import cli, reject, report
 from groundglass.imaging.files import Spool
 from groundglass.imaging.window import lung_window
 from groundglass.pacs.results import with_results
 from groundglass.reading.reader import Choices
 from tests.encodings import enhanced, in_syntax
+from tests.known_lesions import KNOWN, POSES, images, thresholding
 from tests.pacs.peers import pattern_in
 from tests.phantom import SIDE, chest, dataset, named, picture, volume, zipped
 from tests.support import contents, form, in_spool, write
@@ -24,12 +26,6 @@ from tests.support import contents, form, in_spool, write
 HEIGHTS = np.linspace(0, 1, 12)
 ILL = range(3, 6)
 SPACING = 1.35
-POSES = {
-    "supine": ([1, 0, 0, 0, 1, 0], lambda image: image),
-    "mirrored": ([-1, 0, 0, 0, 1, 0], np.fliplr),
-    "prone": ([-1, 0, 0, 0, -1, 0], lambda image: image[::-1, ::-1]),
-    "on the side": ([0, 1, 0, -1, 0, 0], lambda image: image[:, ::-1].T),
-}
 
 
 def posed(pose):
@@ -61,12 +57,12 @@ def results(reader, tmp_path_factory, monkeypatch):
     return run
 
 
-def places(segmentation, segment):
+def places(segmentation, *segments):
     """Each marked pixel's position in the patient, from the Segmentation's own geometry alone."""
     shared, points = segmentation.SharedFunctionalGroupsSequence[0], []
     across, down = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
     for frame, mask in zip(segmentation.PerFrameFunctionalGroupsSequence, segmentation.pixel_array, strict=True):
-        if frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber == segment:
+        if frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber in segments:
             rows, columns = np.nonzero(mask)
             offsets = SPACING * (np.outer(columns, across) + np.outer(rows, down))
             points.append(offsets + frame.PlanePositionSequence[0].ImagePositionPatient)
@@ -78,7 +74,7 @@ def test_the_segmentation_lies_on_the_right_slices_and_side(pose, results):
     items = [enhanced(posed("prone")[::-1])] if pose == "enhanced" else posed(pose)
     reading, files = results(named(items[::-1]))
     segmentation = pydicom.dcmread(files["segmentation"])
-    opacities = places(segmentation, 2)
+    opacities = places(segmentation, 2, 3)
     lungs = np.concatenate([places(segmentation, 1), opacities])
     true = np.isin(opacities[:, 2], [-30 * i for i in ILL]) & (opacities[:, 0] < 0)
     assert true.mean() > 0.9
@@ -147,9 +143,53 @@ def test_the_report_says_what_the_reading_does(side, results):
     assert [image.referenced_sop_instance_uid for image in verdict.source_images] == keys
     for name, part in reading["involvement"].items():
         assert [one.value for one in groups[f"Involvement, {name}"].get_measurements()] == [
-            part["percent"],
-            part["opacity_ml"],
+            part[field] for field in ("percent", "opacity_ml", "ground_glass_ml", "consolidation_ml")
         ]
+
+
+@pytest.mark.parametrize("rejected", [[], [1]])
+def test_findings_are_coded_and_follow_an_edit(rejected, reader, tool, tmp_path):
+    items = images(step=10, PatientSex="F", PatientPosition="HFS")
+    with Spool() as spool:
+        [examined] = thresholding(reader).examine("scan", in_spool(named(items), spool), Choices(threshold=0), spool)
+        reading = reject(examined.result, rejected)
+        _, files = with_results(replace(examined, result=reading))
+        assert rejected == [] or files.keys().isdisjoint(with_results(examined)[1])
+    paths = {path.stem.split("-")[1]: path for path in write(files, tmp_path).glob("*/*")}
+    for path in paths.values():
+        assert "Error" not in subprocess.run([tool("dciodvfy"), path], capture_output=True, text=True).stderr
+        assert ("edited" in pydicom.dcmread(path).SeriesDescription) == bool(rejected)
+
+    content = hd.sr.srread(paths["report"]).content
+    groups = {group.tracking_identifier: group for group in content.get_image_measurement_groups()}
+    assert [name for name in groups if "Lesion" in name] == [f"Lesion {n}" for n in range(1 + len(rejected), 5)]
+    for lesion in reading.lesions:
+        group, known = groups[f"Lesion {lesion.number}"], KNOWN[lesion.number - 1]
+        values, [site] = {one.name.meaning: one.value for one in group.get_measurements()}, group.finding_sites
+        assert (site.laterality.meaning.lower(), site.value.meaning.lower()) == (
+            known.side,
+            f"{known.zone} zone of lung",
+        )
+        assert (values["Volume"], values["Mean Attenuation Coefficient"]) == (lesion.ml, lesion.mean_hu)
+        assert group.source_images[0].referenced_sop_instance_uid == items[lesion.key_slice].SOPInstanceUID
+    for zone in reading.zones:
+        assert [m.value for m in groups[f"Zone, {zone.side} {zone.zone}"].get_measurements()] == [
+            zone.percent,
+            zone.score,
+        ]
+    assert [one.value.meaning for one in groups["Verdict"].get_qualitative_evaluations()] == [
+        "Present",
+        "typical",
+        "CT-1",
+    ]
+    texts = [item.value for item in content[0].iterall() if item.keyword == "TextValue"]
+    assert set(report(reading).findings.splitlines()) <= set(texts)
+
+    segmentation, both = pydicom.dcmread(paths["segmentation"]), reading.involvement["both"]
+    stated = [group.get_measurements()[0].value for group in content.get_volumetric_roi_measurement_groups()]
+    drawn = [len(places(segmentation, number)) * SPACING**2 * 10 / 1000 for number in (1, 2, 3)]
+    assert stated[1:] == [both.ground_glass_ml, both.consolidation_ml]
+    assert drawn == pytest.approx(stated, rel=0.04)
 
 
 @pytest.mark.parametrize(
