@@ -17,8 +17,8 @@ from groundglass.reading.masks import CONSOLIDATION_GREY, GRID, LUNG, OPACITY, M
 from groundglass.reading.results import SIDES, ZONES, Involvement, Lesion, Lungs, Zone
 from groundglass.reading.scoring import Scan, SlabResult
 
-SPECK = 0.002
-"""A lesion's widest section is at least this much of the lungs' widest: about 8 mm across, in an adult."""
+LEAST_SECTION, LEAST_VOLUME = 0.002, 0.0001
+"""Of the lungs' widest section, and of their volume: in an adult, about 8 mm across and half a millilitre."""
 TIP = 0.01
 """A lung's height runs between the slabs that have this much of its widest section."""
 
@@ -38,8 +38,9 @@ def find_lesions(scan: Scan, hounsfield: bool) -> Found:
     stack, whole = _Stack.of(scan), extent.coverage_of(scan) == "whole"
     sums, zoned = _Sums.over(stack), whole and scan.oriented
     lung_ml = stack.size / 1000 if whole and extent.evenly_measured(scan) else None
+    speck = (sums.widest < LEAST_SECTION * stack.sections.sum(axis=1).max()) | (sums.size < LEAST_VOLUME * stack.size)
     order = np.argsort(-sums.size, kind="stable")
-    order = order[sums.widest[order] >= SPECK * max(stack.sections.sum(axis=1).max(), 1e-9)]
+    order = order[~speck[order]]
     numbers = np.zeros(len(sums.size), "<u2")
     numbers[order] = np.arange(1, len(order) + 1)
 
@@ -107,8 +108,11 @@ class _Slab:
         return self.masks.box.width * self.masks.box.height / GRID**2 * (self.pixel_area or 1)
 
     def section(self, cells: Array) -> tuple[int, int, float]:
-        """The x and y of the one of these cells that is nearest their middle, and their longest span, in pixels."""
-        box = self.masks.box
+        """Of the largest piece that these cells form: the x and y nearest its middle, and its span, in pixels."""
+        box, marked = self.masks.box, np.zeros((GRID, GRID), np.uint8)
+        marked.put(cells, 1)
+        pieces = cv2.connectedComponents(marked)[1].take(cells)
+        cells = cells[pieces == np.bincount(pieces).argmax()]
         size = np.array([box.width, box.height]) / GRID
         points = (np.column_stack([cells % GRID, cells // GRID]) + 0.5) * size + (box.left, box.top)
         x, y = points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]

@@ -14,10 +14,11 @@ LISTED = 5
 """Lesions that get a line of their own."""
 PERIPHERAL, CENTRAL = 0.75, 0.35
 """Over half of a lung is within its outer third, so a share between these is no pattern."""
+NOTABLE_ML = 2
 STEADY_POINTS = 2
 SMALL_LUNG = 0.25
 """Of both lungs."""
-UNSEEN = "Only lung is outlined: a mass, collapse or effusion that replaces it can go unreported."
+UNSEEN = "A mass, collapse or effusion may go unreported, or be counted as consolidation."
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _technique(reading: Reading) -> Iterator[str]:
     if not series.oriented:
         yield "Right and left cannot be told apart."
     if reading.unread_images:
-        yield f"{_counted(reading.unread_images, 'image')} could not be read, being damaged or missing."
+        yield f"{_counted(reading.unread_images, 'image')} could not be read, or never arrived."
     yield from reading.notes
 
 
@@ -170,10 +171,12 @@ def _pattern(reading: Reading) -> Iterator[str]:
     if len(lesions := reading.lesions or []) < 2:
         return
     both = reading.involvement["both"]
-    if words := _listed(filter(None, (_distribution(lesions), _kind(lesions, reading)))):
-        yield f"Overall they are {words}."
-    if both.opacity_ml:
-        yield f"Ground glass makes up {both.ground_glass_ml} ml and denser opacity {both.consolidation_ml} ml."
+    if distribution := _distribution(lesions):
+        yield f"They are {distribution}."
+    if both.consolidation_ml:
+        yield f"Ground glass makes up {both.ground_glass_ml} ml, and {_dense(reading)} {both.consolidation_ml} ml."
+    elif kind := _kind(lesions, reading):
+        yield f"They are {kind}."
     if reading.zones and (worst := max(reading.zones, key=lambda zone: zone.percent)).percent >= 1:
         yield f"The {worst.side} {worst.zone} zone is the most affected, at {_share(worst.percent)}."
 
@@ -228,9 +231,16 @@ def _kind(lesions: Sequence[Lesion], reading: Reading) -> str | None:
     if lesions[0].consolidation is None:
         return None
     share = _mean(lesions, [lesion.consolidation or 0 for lesion in lesions])
-    # Density alone cannot tell the two apart.
-    dense = "consolidation" if reading.category == "typical" else "consolidation or mass"
-    return "mostly ground glass" if share < 0.2 else f"mostly {dense}" if share >= 0.6 else f"ground glass with {dense}"
+    dense, dense_ml = _dense(reading), share * sum(lesion.ml or 0 for lesion in lesions)
+    if share >= 0.2:
+        return f"mostly {dense}" if share >= 0.6 else f"partly ground glass and partly {dense}"
+    # A mass inside a wide haze is little of it.
+    return f"mostly ground glass{f' with {dense_ml:.0f} ml of {dense}' if dense_ml >= NOTABLE_ML else ''}"
+
+
+def _dense(reading: Reading) -> str:
+    """Density alone cannot tell the two apart."""
+    return "consolidation" if reading.category == "typical" else "consolidation or mass"
 
 
 def _mean(lesions: Sequence[Lesion], values: Sequence[float]) -> float:

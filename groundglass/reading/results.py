@@ -94,7 +94,7 @@ class Lesion:
     """Of both lungs, as far as they were read."""
     ml: float | None = None
     diameter_mm: int | None = None
-    """Its longest span on its key slice."""
+    """The longest span of its largest piece on its key slice."""
     mean_hu: int | None = None
     consolidation: float | None = None
     """Its share from −200 HU up. The rest is ground glass."""

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from dataclasses import replace
 
 import nibabel
@@ -124,6 +125,13 @@ def test_a_negative_verdict_grades_no_opacity_and_calls_no_lung_clear(lesions, c
     assert ("needs review" in words.impression, "No opacity" in words.findings) == (bool(lesions), not lesions)
     assert ("or mass" in words.findings) == (KNOWN[1] in lesions)
     assert not any(word in " ".join(words.sections.values()).lower() for word in ("clear", "normal", "lobe"))
+
+
+def test_a_mass_inside_a_wide_haze_is_named(examine):
+    mass = replace(KNOWN[0], radius=10, top=120, bottom=140, hounsfield=-100)
+    reading = examine(named(images([KNOWN[0], mass])), threshold=1).result
+    [ml] = re.findall(r"mostly ground glass with (\d+) ml of consolidation or mass", report(reading).findings)
+    assert int(ml) == pytest.approx(mass.ml, abs=1)
 
 
 def test_the_category_and_the_grade_follow_the_operating_point(examine):
