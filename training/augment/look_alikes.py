@@ -6,12 +6,12 @@ import numpy as np
 from groundglass.arrays import Array
 from groundglass.reading.masks import LUNG, OPACITY
 from training.augment.acquisition import blur, field
-from training.augment.painting import depth_of, distance_from, filled, log_uniform, place_in
+from training.augment.painting import depth_of, distance_from, filled, ground_glass, log_uniform, place_in
 from training.data.examples import UNKNOWN, Example, Rng, grown
 
 
 def other_disease(example: Example, rng: Rng) -> Example:
-    painters = (tumour, tumour, tumour, lobar_pneumonia, lobar_pneumonia, effusion, small_nodules, scars)
+    painters = (tumour, tumour, tumour, lobar_pneumonia, bronchopneumonia, oedema, effusion, small_nodules, scars)
     return painters[rng.integers(len(painters))](example, rng)
 
 
@@ -37,11 +37,33 @@ def lobar_pneumonia(example: Example, rng: Rng) -> Example:
     angle, radius = rng.uniform(0, 2 * np.pi), width * rng.uniform(0.12, 0.3)
     fissure = (rows - row) * np.cos(angle) + (columns - column) * np.sin(angle) + 0.03 * width * field(rng, shape, 4)
     body = 1 + 0.2 * field(rng, shape, 10) + 0.07 * field(rng, shape, 45) - distance_from(example, row, column) / radius
-    _, lungs = cv2.connectedComponents((example.lung > 0).astype(np.uint8))
     density = np.clip(body / rng.uniform(0.08, 0.3), 0, 1) * (fissure > -0.15 * radius)
-    density = (density * grown(lungs == lungs[row, column], 7)).astype(np.float32)
+    density = (density * _lung_at(example, row, column)).astype(np.float32)
     bronchi = (np.abs(field(rng, shape, 18)) < 0.07) & (field(rng, shape, 14) > rng.uniform(0.3, 1.5))
     return _opaque(example, blur(density * (1 - 0.7 * bronchi), 0.7) * rng.uniform(0.9, 1))
+
+
+def bronchopneumonia(example: Example, rng: Rng) -> Example:
+    """Patchy lobules of mixed density, which fan out from the hilum through one part of one lung."""
+    shape, box = example.grey.shape, example.box
+    row, column = place_in(np.square(depth_of(example)), rng)
+    rows, columns = np.indices(shape, np.float32)
+    hilum = (box.top + box.bottom) / 2 + 1j * ((box.left + box.right) / 2 * 0.7 + 0.3 * column)
+    turn = np.abs(np.angle((rows + 1j * columns - hilum) / (row + 1j * column - hilum + 0.1)))
+    fan = np.clip(4 * (1 - turn / rng.uniform(0.4, 1)), 0, 1) * _lung_at(example, row, column)
+    lobules = np.clip(1.5 * field(rng, shape, int(rng.integers(16, 32))) + rng.uniform(0.3, 1.5), 0, 1)
+    nodules = rng.uniform(0.2, 0.6) * np.clip(field(rng, shape, 60) - 0.4, 0, 1)
+    density = fan * (ground_glass(lobules, 0.3, rng) + nodules * lobules)
+    return _opaque(example, density, fan * lobules > 0.4)
+
+
+def oedema(example: Example, rng: Rng) -> Example:
+    """Ground glass around both hila that spares the rim of the lungs, mostly with an effusion."""
+    shape, box = example.grey.shape, example.box
+    centre = distance_from(example, box.top + 0.55 * box.height, (box.left + box.right) / 2) / box.width
+    extent = np.clip(3 * (1 + 0.15 * field(rng, shape, 12) - centre / rng.uniform(0.28, 0.42)), 0, 1)
+    wet = _opaque(example, ground_glass(extent, 0.2, rng), extent > 0.4)
+    return effusion(wet, rng) if rng.random() < 0.7 else wet
 
 
 def effusion(example: Example, rng: Rng) -> Example:
@@ -91,5 +113,11 @@ def shallow_breath(example: Example, rng: Rng) -> Example:
     return filled(example, haze)
 
 
-def _opaque(example: Example, density: Array) -> Example:
-    return filled(example, density).marked((density > 0.35) & (example.lung > 0), OPACITY, 1)
+def _lung_at(example: Example, row: int, column: int) -> Array:
+    _, lungs = cv2.connectedComponents((example.lung > 0).astype(np.uint8))
+    return grown(lungs == lungs[row, column], 7)
+
+
+def _opaque(example: Example, density: Array, extent: Array | None = None) -> Example:
+    extent = density > 0.35 if extent is None else extent
+    return filled(example, density).marked(extent & (example.lung > 0), OPACITY, 1)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from groundglass.arrays import Array
-from training.augment.acquisition import blur, to_grey
+from training.augment.acquisition import blur, field, to_grey
 from training.data.examples import Example, Rng, grown
 
 
@@ -16,6 +16,18 @@ def filled(example: Example, density: Array) -> Example:
     lung = blur(grown(example.lung > 0, 5).astype(np.float32), 1)
     air = np.maximum(tissue_of(example) - example.grey.astype(np.float32), 0)
     return replace(example, grey=to_grey(example.grey + np.clip(density, 0, 1) * lung * air))
+
+
+def ground_glass(extent: Array, faintest: float, rng: Rng) -> Array:
+    """A density over `extent`: from faint ground glass, through thickened septa, to consolidation in its midst."""
+    shape = extent.shape
+    texture = 1 + 0.25 * field(rng, shape, 16) + rng.uniform(0.05, 0.25) * field(rng, shape, int(rng.integers(50, 120)))
+    density = extent * texture * log_uniform(rng, faintest, 0.6)
+    if rng.random() < 0.3:
+        density += extent * rng.uniform(0.1, 0.3) * blur((np.abs(field(rng, shape, 40)) < 0.2).astype(np.float32), 0.6)
+    if rng.random() < 0.25:
+        density += extent**3 * rng.uniform(0.3, 0.8) * np.clip(field(rng, shape, 20) + 0.3, 0, 1)
+    return np.asarray(density)
 
 
 def tissue_of(example: Example) -> float:

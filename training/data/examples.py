@@ -91,15 +91,16 @@ class Sampler:
 
 
 def examples_of(sample: Sample, slab_mm: float | None) -> list[Example]:
-    """A slice as it is. A study as slabs; and where those are averages, as one thin slice of every second slab too."""
+    """A slice as it is. A study as slabs, and where those are averages, half as many thin and thick slices too."""
     with opened([sample]) as studies:
         volume = series_of(studies[0])[0].volume
         lung, opacity = (masks_at(path, volume) if path else None for path in (sample.lung_mask, sample.opacity_mask))
         places = {id(item): place for place, item in enumerate(volume.slices)}
         laid = slabs.lay_out(volume.slices, slab_mm, has_lung=lambda _: True)
         thin = [slab[-1:] for slab in laid[::2] if len(slab) > 1]
+        thick = [upper + lower for upper, lower in zip(laid[::2], laid[1::2], strict=False) if len(upper) > 1]
         scan, examples = sample.scan if len(places) == 1 else str(sample.path), []
-        for name, group in ((scan, laid), (f"{scan} thin", thin)):
+        for name, group in ((scan, laid), (f"{scan} thin", thin), (f"{scan} thick", thick)):
             for slices in group:
                 if (grey := slabs.load(slices).grey) is not None:
                     own = [places[id(item)] for item in slices]

@@ -40,7 +40,7 @@ def classifier_network(size: int, imagenet: Tensors | None) -> keras.Model:
     gate = layers.ReLU(max_value=1)(_channel(maps, OPACITY, 4))
     features = layers.Conv2D(96, 1, activation="relu")(layers.SpatialDropout2D(0.1)(stages[-1]))
     features = layers.Multiply()([features, gate])
-    members = [_opacity_member(maps), _focal_member(features), _whole_lung_member(features, maps)]
+    members = [_opacity_member(masks, maps), _focal_member(features), _whole_lung_member(features, maps)]
     logits = layers.Concatenate(dtype="float32", name=MEMBER_LOGITS)(members)
     return keras.Model(image, {"outlines": masks, "members": logits})
 
@@ -76,10 +76,12 @@ def _channel(maps: Tensor, channel: int, *scales: float) -> Tensor:
     return picked
 
 
-def _opacity_member(maps: Tensor) -> Tensor:
+def _opacity_member(masks: Tensor, maps: Tensor) -> Tensor:
     """Judges how much is outlined as typical, on a roughly logarithmic scale, and how surely."""
     amounts = layers.GlobalAveragePooling2D()(_channel(maps, TYPICAL, 10, 40, 160, 640))
-    summary = [layers.Activation("tanh")(amounts), layers.GlobalMaxPooling2D()(maps)]
+    # The logits still rank opacities that are too faint to be outlined.
+    faintest = layers.Rescaling(0.08)(layers.GlobalMaxPooling2D()(layers.AveragePooling2D(4)(masks)))
+    summary = [layers.Activation("tanh")(amounts), layers.GlobalMaxPooling2D()(maps), faintest]
     return _logit(layers.Dense(32, activation="relu")(layers.Rescaling(3.0)(layers.Concatenate()(summary))))
 
 

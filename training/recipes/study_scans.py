@@ -22,6 +22,8 @@ from training.evaluation.study_fit import PAINTED, PART, LabelledScan
 PART_SHARES = (0.1, 0.25, 0.5)
 FOCI = ((1, 0.5), (3, 1.0), (8, 1.0))
 """How many foci are painted, and the label. A lone focus of ground glass has too many other causes."""
+PLAIN = 0.15
+"""The faintest that a painted study's ground glass is, so that its label can be seen."""
 MOST_PAINTED = 12
 """Patients. Painting a scan takes as long as reading it five times."""
 
@@ -58,7 +60,7 @@ def _painted(whole: LabelledScan, case: Case, scorer: Scorer, rng: Rng) -> Itera
     breath = int(rng.integers(2**32))
     hazy = [look_alikes.shallow_breath(example, np.random.default_rng(breath)) for example in stack]
     # Every second painting is into the hazy lungs, so that the breath-hold does not tell the label.
-    diseased = [(lesions.foci((stack, hazy)[i % 2], count, rng), covid) for i, (count, covid) in enumerate(FOCI)]
+    diseased = [(lesions.foci((stack, hazy)[i % 2], count, rng, PLAIN), covid) for i, (count, covid) in enumerate(FOCI)]
     for examples, covid in ((hazy, 0.0), *diseased):
         slices = tuple(Slice("", None, partial(from_lung_window, example.grey)) for example in examples)
         yield LabelledScan(scorer.scan(Volume(slices, oriented=True)), covid, whole.patient, PAINTED)

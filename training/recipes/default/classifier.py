@@ -78,9 +78,9 @@ def _painted(example: Example, donors: Sequence[Array], rng: Rng) -> Example:
     if example.covid and example.typical.max() > 0:
         example = lesions.faded(example, rng) if choice < 0.35 else example
     elif example.covid is False and not example.typical.any():
-        if choice < 0.33:
+        if choice < 0.36:
             example = lesions.any_opacity(example, donors, rng)
-        elif choice < 0.52:
+        elif choice < 0.54:
             example = look_alikes.other_disease(example, rng)
     return look_alikes.shallow_breath(example, rng) if rng.random() < 0.22 else example
 

@@ -88,8 +88,8 @@ def _hard_negative(example: Example, maps: Array) -> Example:
 def _outlined(example: Example, maps: Array) -> Example:
     """These labels are the patient's, copied to all their slices.
 
-    Left as they are, they teach the network to know those patients. So a label that the slice does not bear out
-    is not learned from.
+    Left as they are, they teach the network to know those patients. So a COVID-19 slice that shows no opacity is
+    not learned from. The others' opacities are the only real ones of other pneumonias, and are never typical.
     """
     chance, lung = maps[..., OPACITY], example.lung > 0
     sure = (chance > (0.5 if example.covid else 0.7)) & lung
@@ -97,8 +97,6 @@ def _outlined(example: Example, maps: Array) -> Example:
     # Where the teacher sees little in a COVID-19 slice, the rest stays unlabelled, or its misses would be learned.
     doubtful = lung if example.covid and share < 0.02 else grown(chance > (0.03 if example.covid else 0.3), 7)
     masks = example.masks.copy()
-    masks[..., OPACITY:] = np.where(doubtful, UNKNOWN, 0)[..., None]
-    masks[sure, OPACITY : None if example.covid else TYPICAL] = 1
-    typical = np.sum((maps[..., TYPICAL] > 0.5) & lung) / lung.sum()
-    borne_out = share >= LEAST_SHARE if example.covid else typical < 0.05
-    return replace(example, masks=masks, covid=example.covid if borne_out else None)
+    masks[..., OPACITY] = np.where(sure, 1, np.where(doubtful, UNKNOWN, 0))
+    masks[..., TYPICAL] = masks[..., OPACITY] if example.covid else 0
+    return replace(example, masks=masks, covid=None if example.covid and share < LEAST_SHARE else example.covid)
