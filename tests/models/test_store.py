@@ -2,6 +2,7 @@ import json
 
 import h5py
 import keras
+import numpy as np
 import pytest
 
 from groundglass.errors import ChoiceError, SetupError
@@ -92,3 +93,26 @@ def test_a_name_is_never_a_path(store):
 
 def test_the_bundled_models_are_small():
     assert sum(file.stat().st_size for file in bundled("model_store").glob("[!.]*/*")) <= 30e6
+
+
+FORMAT_1 = {
+    "format": 1, "version": "6c3774f91e47", "description": "A format 1 model", "size": 32, "network": "model.h5",
+    "bfloat16": False, "kind": "classifier", "classes": ["covid", "non-covid"], "positive": "covid",
+    "non_informative": None, "crop": "lungs", "members": [{"name": "only", "weight": 1.0, "file": None}],
+    "join": "network", "default_point": "balanced", "disagreement": 0.5, "prevalence": 0.5,
+    "operating_points": [
+        {"name": "balanced", "threshold": 0.5, "sensitivity": 0.783, "specificity": 0.836, "doubt": [0.31, 0.69]}
+    ],
+    "study_band": [0.05, 0.15], "study_offset": -0.68, "trained_on": ["ucsd"],
+}  # fmt: skip
+
+
+def test_a_format_1_model_opens_whole_and_keeps_its_rule(store, read):
+    folder = install(store / "old", brightness_network([0, 0], [1, 0]))
+    stored = FORMAT_1 | {"files": {"model.h5": sha256(folder / "model.h5")}}
+    (folder / "manifest.json").write_text(json.dumps(stored | {"bfloat16_finder_from": 50}))
+    using = Reader(Settings(), only="old")
+    assert stored.items() <= using.classifiers["old"].manifest.model_dump(mode="json").items()
+    [lone], [study] = (read(named(items), using=using, model="old") for items in (volume(9)[4:5], volume(9)))
+    assert (lone["verdict"], study["verdict"]) == ("covid", "indeterminate")
+    assert study["probabilities"]["covid"] == pytest.approx(1 / (1 + np.exp(0.68 - 1)), abs=1e-3)

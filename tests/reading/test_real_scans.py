@@ -1,4 +1,4 @@
-"""The bundled models on real scans that they never saw. These check; nothing may be tuned to pass them."""
+"""The bundled models on real scans that they did not learn from. These check; nothing may be tuned to pass them."""
 
 import cv2
 import numpy as np
@@ -32,25 +32,33 @@ def covid(reading):
 
 
 @pytest.mark.parametrize(
-    "study", ["covid-whole", "covid-part", "negative-whole", "cancer-two-series", "negative-with-opacities"]
+    ("study", "verdicts"),
+    [
+        ("covid-whole", {"covid"}),
+        ("covid-part", {"covid"}),
+        ("negative-whole", {"non-covid"}),
+        ("cancer-two-series", {"non-covid"}),
+        ("negative-with-opacities", {"non-covid", "indeterminate"}),
+    ],
 )
-def test_only_covid_is_called_covid(study, dicom, everywhere):
-    """The default model abstains on the negative studies, which is short of calling them non-covid."""
+def test_the_development_studies_verdicts(study, verdicts, dicom, everywhere):
     [reading] = everywhere(contents(dicom / "chest" / study))
-    assert reading["status"] == "read"
-    assert (reading["verdict"] == "covid") == study.startswith("covid")
     assert (reading["coverage"] == "partial") == study.endswith(("part", "opacities"))
+    assert reading["verdict"] in verdicts
 
 
+@pytest.mark.parametrize("step", [2, 4])
 @pytest.mark.parametrize("study", ["covid-whole", "negative-whole"])
-def test_fewer_slices_keep_the_verdict(study, dicom, read):
+def test_fewer_slices_keep_the_verdict(study, step, dicom, read):
     files = list(contents(dicom / "chest" / study).items())
-    [whole] = read(dict(files))
-    for step in (2, 4):
-        [fewer] = read(dict(files[::step]))
-        assert fewer["verdict"] == whole["verdict"]
-        # The aim is 0.05 for both. The default model misses it on every second slice of negative-whole, by 0.02.
-        assert covid(fewer) == pytest.approx(covid(whole), abs=0.08 if (study, step) == ("negative-whole", 2) else 0.05)
+    [whole], [fewer] = read(dict(files)), read(dict(files[::step]))
+    assert fewer["verdict"] == whole["verdict"]
+    assert covid(fewer) == pytest.approx(covid(whole), abs=0.05)
+
+
+def test_the_stomach_is_not_lung(dicom, read):
+    [reading] = read(contents(dicom / "chest/covid-whole"))
+    assert reading["involvement"]["left"]["lung_ml"] == pytest.approx(1600, rel=0.07)
 
 
 def test_bfloat16_keeps_every_studys_verdict_and_probability(dicom, read):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from keras import tree
@@ -24,8 +23,8 @@ class TrainingData:
     """In an epoch."""
     chunks: Callable[[int], Iterator[tuple[Array, Targets]]]
     """From an epoch's number, its inputs and targets, some rows at a time."""
-    shapes: Any
-    """Of one input and of its targets, as arrays of no rows."""
+    example: Callable[[], tuple[Array, Targets]]
+    """A chunk that shows the shapes and types of all."""
 
 
 def from_feed(feed: Feed, labels: Array, indices: Array, seed: int | None = None) -> TrainingData:
@@ -38,8 +37,8 @@ def from_feed(feed: Feed, labels: Array, indices: Array, seed: int | None = None
         for part in (slice(start, start + length) for start in range(0, len(order), length)):
             yield feed.rows(order[part], views[part]).astype(np.float32, copy=False), labels[order[part]]
 
-    shapes = np.zeros((0, *feed.shape), np.float32), labels[:0]
-    return TrainingData(key_of(feed.key, feed.views, labels, indices, seed), len(indices), chunks, shapes)
+    empty = np.zeros((0, *feed.shape), np.float32), labels[:0]
+    return TrainingData(key_of(feed.key, feed.views, labels, indices, seed), len(indices), chunks, lambda: empty)
 
 
 def from_sampler(key: str, draw: Draw, rows: int, seed: int) -> TrainingData:
@@ -56,5 +55,4 @@ def from_sampler(key: str, draw: Draw, rows: int, seed: int) -> TrainingData:
         rng = np.random.default_rng([seed, epoch])
         return (chunk(rng, min(16, left)) for left in range(rows, 0, -16))
 
-    shapes = tree.map_structure(lambda part: part[:0], chunk(np.random.default_rng(seed), 1))
-    return TrainingData(key_of(key, rows, seed), rows, chunks, shapes)
+    return TrainingData(key_of(key, rows, seed), rows, chunks, lambda: chunk(np.random.default_rng(seed), 1))

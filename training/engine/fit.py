@@ -111,7 +111,7 @@ def _compiled(network: keras.Model, schedule: Schedule) -> keras.Model:
 
 
 def _dataset(data: TrainingData, batch: int, epoch: Callable[[], int]) -> Any:
-    signature = tree.map_structure(lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), data.shapes)
+    signature = tree.map_structure(lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), data.example())
     rows = tf.data.Dataset.from_generator(lambda: data.chunks(epoch()), output_signature=signature)
     return rows.prefetch(1).rebatch(batch).apply(tf.data.experimental.assert_cardinality(-(-data.rows // batch)))
 

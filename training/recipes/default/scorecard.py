@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from groundglass.arrays import Array
-from groundglass.models.manifest import INDETERMINATE, Manifest
+from groundglass.models.manifest import INDETERMINATE
 from groundglass.reading.study import StudyReader
 from groundglass.records.feedback import Share
 from training.data.datasets import load_set
@@ -23,8 +23,8 @@ from training.recipes.default import sources
 DEVELOPMENT = "mosmed"
 
 
-def scorecard(data: Path, samples: Sequence[Sample], reader: StudyReader, split: str = "test") -> dict[str, Any]:
-    manifest, held_out = reader.scorer.classifier.manifest, [sample for sample in samples if sample.split == split]
+def scorecard(data: Path, samples: Sequence[Sample], reader: StudyReader) -> dict[str, Any]:
+    held_out = [sample for sample in samples if sample.split == "test"]
     studies, slices = sources.study_cases(held_out), predict(sources.slice_cases(held_out), reader)
     names = dict.fromkeys(own.case.sample.source for own in slices)
     groups = {name: [own for own in slices if own.case.sample.source == name] for name in names}
@@ -37,9 +37,9 @@ def scorecard(data: Path, samples: Sequence[Sample], reader: StudyReader, split:
     masked = [case for case in studies if case.sample.lung_mask]
     return {
         "studies": _study_figures(predict(studies, reader)),
-        "slices": {name: _slice_figures(group, manifest) for name, group in groups.items() if group},
+        "slices": {name: slice_figures(group, reader) for name, group in groups.items() if group},
         "left_out": {name: count for name, count in left_out.items() if count},
-        "masks": [_mask_figures(case, reader) for case in masked],
+        "masks": [mask_figures(case, reader) for case in masked],
     }
 
 
@@ -65,8 +65,11 @@ def _study_figures(predictions: Sequence[Prediction]) -> dict[str, Any]:
     return {"counts": counts, "each": each}
 
 
-def _slice_figures(predictions: Sequence[Prediction], manifest: Manifest) -> dict[str, Any]:
-    rows, verdicts = scored(predictions, manifest), np.array([own.verdict for own in predictions])
+def slice_figures(predictions: Sequence[Prediction], reader: StudyReader) -> dict[str, Any]:
+    rows, verdicts = (
+        scored(predictions, reader.scorer.classifier.manifest),
+        np.array([own.verdict for own in predictions]),
+    )
     covid = rows.labels == rows.positive
 
     def measure(weights: Array) -> dict[str, Array]:
@@ -75,14 +78,13 @@ def _slice_figures(predictions: Sequence[Prediction], manifest: Manifest) -> dic
             "misses": share(weights, verdicts == NEGATIVE, covid),
             "indeterminate": share(weights, verdicts == INDETERMINATE),
             "refused": share(weights, verdicts == REFUSED),
-            "at_threshold": share(weights, (rows.probabilities[:, rows.positive] >= 0.5) == covid),
         }
 
     counts = {"slices": len(covid), "patients": len(set(rows.patients))}
     return curve_points(covid, rows.probabilities[:, rows.positive]) | counts | bootstrap(rows.patients, measure)
 
 
-def _mask_figures(case: Case, reader: StudyReader) -> dict[str, Any]:
+def mask_figures(case: Case, reader: StudyReader) -> dict[str, Any]:
     """The masks that the app draws on a whole scan, against the data set's."""
     figures: dict[str, Any] = {"patient": case.sample.patient}
     for examined in examine(case, reader):

@@ -6,7 +6,7 @@ goes on from its weights with everything.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import keras
@@ -19,7 +19,7 @@ from training.networks.compact import classifier_network, finder_network
 from training.networks.hub import Tensors
 from training.recipes.default import classifier, finder, labelling
 
-STEPS = {"finder-1": 700, "finder-2": 3300, "classifier-1": 1800, "classifier-2": 7000}
+STEPS = {"finder-1": 700, "finder-2": 3000, "classifier-1": 1800, "classifier-2": 5600}
 RATE = 1e-3
 
 
@@ -36,18 +36,25 @@ class Stages:
     def networks(self, examples: Sequence[Example]) -> tuple[keras.Model, keras.Model]:
         """The finder and the classifier, with logits as their outputs."""
         build = partial(finder_network, finder.SIZE, self.imagenet)
-        first = self._fit("finder-1", build, finder.teacher_sampler(examples))
-        examples = labelling.with_lungs(examples, labelling.teacher_of(first.network, self.runtime))
-        lung_finder = self._fit("finder-2", build, finder.finder_sampler(examples), first)
+        lung_teacher = self._fit("finder-1", build, lambda: finder.teacher_sampler(examples))
+        with_lungs = cache(lambda: labelling.with_lungs(examples, self._teacher(lung_teacher)))
+        lung_finder = self._fit("finder-2", build, lambda: finder.finder_sampler(with_lungs()), lung_teacher)
 
         build = partial(classifier_network, classifier.SIZE, self.imagenet)
         sampler = partial(classifier.classifier_sampler, size=classifier.SIZE)
-        first = self._fit("classifier-1", build, sampler(examples, classifier.MASKED_SHARES))
-        examples = labelling.with_opacities(examples, labelling.teacher_of(first.network, self.runtime))
-        last = self._fit("classifier-2", build, sampler(examples, classifier.SHARES), first)
+        teacher = self._fit("classifier-1", build, lambda: sampler(with_lungs(), classifier.MASKED_SHARES))
+        with_opacities = cache(lambda: labelling.with_opacities(with_lungs(), self._teacher(teacher)))
+        last = self._fit("classifier-2", build, lambda: sampler(with_opacities(), classifier.SHARES), teacher)
         return lung_finder.network, last.network
 
-    def _fit(self, stage: str, build: Callable[[], keras.Model], draw: Draw, start: Fitted | None = None) -> Fitted:
+    def _teacher(self, fitted: Fitted) -> labelling.Teacher:
+        return labelling.teacher_of(fitted.network, self.runtime)
+
+    def _fit(
+        self, stage: str, build: Callable[[], keras.Model], sampler: Callable[[], Draw], start: Fitted | None = None
+    ) -> Fitted:
+        """A finished stage draws nothing, so a resumed run labels nothing for it."""
+
         def started() -> keras.Model:
             network = build()
             if start:
@@ -55,4 +62,5 @@ class Stages:
             return network
 
         steps, key = max(1, round(STEPS[stage] * self.scale)), start.key if start else self.key
-        return fit_sampled(stage, started, draw, key, steps, RATE, self.seed + list(STEPS).index(stage), self.work)
+        seed, draw = self.seed + list(STEPS).index(stage), cache(sampler)
+        return fit_sampled(stage, started, lambda rng: draw()(rng), key, steps, RATE, seed, self.work)
