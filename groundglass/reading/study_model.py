@@ -67,7 +67,7 @@ def contributions(positive: Array, weights: Array, band: tuple[float, float]) ->
 def blend(slabs: int, full: int) -> float:
     """How far the study model applies: 0 for one slab, rising smoothly to 1."""
     progress = min(1, (slabs - 1) / (full - 1))
-    return progress**2 * (3 - 2 * progress)
+    return progress**3 * (10 - 15 * progress + 6 * progress**2)
 
 
 def joined(manifest: Manifest, features: Features) -> tuple[Array, Array]:

@@ -140,5 +140,6 @@ def _ground_glass(example: Example, extent: Array, rng: Rng, faintest: float) ->
 
 def _diseased(example: Example, density: Array, extent: Array) -> Example:
     extent = extent & (example.lung > 0)
-    covid = True if extent.sum() >= LEAST_SHARE * np.sum(example.lung > 0) else None
+    # The fainter it is, the more of it there must be to judge by.
+    covid = True if np.minimum(density[extent] / 0.35, 1).sum() >= LEAST_SHARE * np.sum(example.lung > 0) else None
     return replace(filled(example, density).marked(extent, slice(OPACITY, None), 1), covid=covid)

@@ -11,7 +11,7 @@ from training.data.examples import UNKNOWN, Example, Rng, grown
 
 
 def other_disease(example: Example, rng: Rng) -> Example:
-    painters = (tumour, tumour, tumour, lobar_pneumonia, bronchopneumonia, oedema, effusion, small_nodules, scars)
+    painters = (*[tumour] * 3, lobar_pneumonia, bronchopneumonia, oedema, effusion, small_nodules, scars, dome)
     return painters[rng.integers(len(painters))](example, rng)
 
 
@@ -98,6 +98,15 @@ def scars(example: Example, rng: Rng) -> Example:
         points = np.vstack([(0, 0), steps]).cumsum(axis=0) + np.array([column, row])
         cv2.polylines(lines, [points.astype(np.int32)], False, (rng.uniform(0.5, 1),), int(rng.integers(1, 3)))
     return filled(example, blur(lines, rng.uniform(0.6, 1.2))).marked(lines > 0, OPACITY, UNKNOWN)
+
+
+def dome(example: Example, rng: Rng) -> Example:
+    """The top of the diaphragm, averaged into a thick slice: a smooth oval of haze, deep in the lung."""
+    depth = depth_of(example)
+    row, column = place_in(depth**4, rng)
+    oval, width = np.zeros(depth.shape, np.float32), depth[row, column] * example.box.width * rng.uniform(0.7, 1.7)
+    cv2.ellipse(oval, ((column, row), (width, width * rng.uniform(1.1, 1.7)), rng.normal(0, 20)), (1,), -1)
+    return filled(example, blur(oval, 0.5 + width * rng.uniform(0.08, 0.2)) * rng.uniform(0.12, 0.8))
 
 
 def shallow_breath(example: Example, rng: Rng) -> Example:

@@ -37,7 +37,7 @@ class Calibration:
     def fitted(cls, logits: Array, covid: Array, weights: Array) -> "Calibration":
         """From slices × members."""
         columns = np.c_[logits, logits.mean(axis=1)].T
-        fits = [LogisticRegression(C=100).fit(column[:, None], covid, weights) for column in columns]
+        fits = [LogisticRegression().fit(column[:, None], covid, weights) for column in columns]
         return cls(np.array([fit.coef_[0, 0] for fit in fits]), np.array([fit.intercept_[0] for fit in fits]))
 
     def probabilities(self, logits: Array) -> Array:

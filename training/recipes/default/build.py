@@ -25,7 +25,7 @@ from training.recipes.default.scorecard import scorecard
 from training.recipes.default.stages import Stages
 
 DESCRIPTION = "Three compact members on one trunk, with a study model fitted to whole scans"
-STUDY_MODEL = {"slab_mm": sources.SLAB_MM, "study_band": (0, 0.2), "study_slabs": 12}
+STUDY_MODEL = {"slab_mm": sources.SLAB_MM, "study_band": (0, 0.2), "study_slabs": 6}
 LEAST_LUNG = 0.01
 LEAST_CHEST = 0.5
 

@@ -55,7 +55,8 @@ def _around_lungs(examples: Sequence[Example]) -> list[Example]:
     for i, example in enumerate(examples):
         neighbours = [j for j in range(max(i - 8, 0), min(i + 9, len(examples))) if examples[j].scan == example.scan]
         if shares[i] > 0.003:
-            chosen.append(example)
+            speck = example.covid and np.mean(example.typical != 0) < lesions.LEAST_SHARE * shares[i]
+            chosen.append(replace(example, covid=None) if speck else example)
         elif shares[neighbours].max() > 0.003:
             chosen.append(replace(example, weight=0.5 * example.weight, covid=None if example.covid else False))
     return chosen
@@ -80,7 +81,7 @@ def _painted(example: Example, donors: Sequence[Array], rng: Rng) -> Example:
     elif example.covid is False and not example.typical.any():
         if choice < 0.36:
             example = lesions.any_opacity(example, donors, rng)
-        elif choice < 0.54:
+        elif choice < 0.55:
             example = look_alikes.other_disease(example, rng)
     return look_alikes.shallow_breath(example, rng) if rng.random() < 0.22 else example
 

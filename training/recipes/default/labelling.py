@@ -52,7 +52,8 @@ def with_lungs(examples: Sequence[Example], teacher: Teacher) -> list[Example]:
         return replace(example, masks=masks)
 
     found = (labelled(example) for example in tqdm(examples, "Labelling lungs", leave=False, mininterval=1))
-    return [without_infection(own) for _, scan in groupby(found, lambda e: e.scan) for own in _cleaned(list(scan))]
+    scans = (list(_cleaned(list(scan))) for _, scan in groupby(found, lambda example: example.scan))
+    return [example for scan in scans for example in without_infection(scan)]
 
 
 def with_opacities(examples: Sequence[Example], teacher: Teacher) -> list[Example]:

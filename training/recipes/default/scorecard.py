@@ -10,7 +10,7 @@ import numpy as np
 from groundglass.arrays import Array
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.reading.study import StudyReader
-from groundglass.records.feedback import Share
+from groundglass.records.accuracy import Share
 from training.data.datasets import load_set
 from training.data.examples import masks_at
 from training.data.labels import NEGATIVE, POSITIVE
@@ -66,11 +66,8 @@ def _study_figures(predictions: Sequence[Prediction]) -> dict[str, Any]:
 
 
 def slice_figures(predictions: Sequence[Prediction], reader: StudyReader) -> dict[str, Any]:
-    rows, verdicts = (
-        scored(predictions, reader.scorer.classifier.manifest),
-        np.array([own.verdict for own in predictions]),
-    )
-    covid = rows.labels == rows.positive
+    rows = scored(predictions, reader.scorer.classifier.manifest)
+    covid, verdicts = rows.labels == rows.positive, np.array([own.verdict for own in predictions])
 
     def measure(weights: Array) -> dict[str, Array]:
         return measures(rows, weights) | {

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from groundglass.imaging.crop import resize
 from groundglass.reading.masks import OPACITY, TYPICAL
 from training.data.datasets import INDEX, load_set
 from training.data.examples import UNKNOWN, Example, examples_of, grown
@@ -60,16 +61,24 @@ def study_cases(samples: Sequence[Sample]) -> list[Case]:
     return as_studies([s for s in samples if s.source in VOLUMES and s.source != "tcia-volumes"], POSITIVE)
 
 
-def without_infection(example: Example) -> Example:
-    """Nothing in these lungs is typical, and their haze is no opacity. Nobody has outlined their solid parts."""
-    if example.sample.source not in NO_INFECTION:
-        return example
-    width = max(3, example.box.width // 40 | 1)
-    solid = cv2.morphologyEx((example.grey > SOLID_GREY).astype(np.uint8), cv2.MORPH_OPEN, np.ones((width, width)))
-    lung = (example.lung > 0).astype(np.uint8)
-    enclosed = cv2.morphologyEx(lung, cv2.MORPH_CLOSE, np.ones((6 * width, 6 * width), np.uint8))
-    enclosed = cv2.erode(enclosed, np.ones((2 * width, 2 * width), np.uint8))
-    return example.marked(grown(np.logical_and(solid, enclosed), width), OPACITY, UNKNOWN)
+def without_infection(scan: Sequence[Example]) -> list[Example]:
+    """Nothing in these lungs is typical, and their haze is no opacity. Nobody has outlined their solid parts.
+
+    In a volume, from head to foot, what is solid and has no lung beneath it is the diaphragm.
+    """
+    if scan[0].sample.source not in NO_INFECTION:
+        return list(scan)
+    beneath, marked = np.full(scan[0].grey.shape, scan[0].sample.source not in VOLUMES), []
+    for example in reversed(scan):
+        beneath = resize(beneath.astype(np.float32), *example.grey.shape[::-1]) > 0.5
+        width = max(3, example.box.width // 40 | 1)
+        solid = cv2.morphologyEx((example.grey > SOLID_GREY).astype(np.uint8), cv2.MORPH_OPEN, np.ones((width, width)))
+        lung = (example.lung > 0).astype(np.uint8)
+        enclosed = cv2.morphologyEx(lung, cv2.MORPH_CLOSE, np.ones((6 * width, 6 * width), np.uint8))
+        enclosed = cv2.erode(enclosed, np.ones((2 * width, 2 * width), np.uint8))
+        marked.append(example.marked(grown(np.logical_and(solid, enclosed) & beneath, width), OPACITY, UNKNOWN))
+        beneath |= (lung > 0) & (example.grey < SOLID_GREY)
+    return marked[::-1]
 
 
 def _placed(sample: Sample) -> Sample:
