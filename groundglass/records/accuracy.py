@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sqlalchemy import select
 
 from groundglass.models.manifest import INDETERMINATE
@@ -12,18 +13,7 @@ from groundglass.records.database import Database
 from groundglass.records.feedback import COVID
 from groundglass.records.history import CONFLICT, visible_to
 from groundglass.records.tables import Entry
-
-
-@dataclass(frozen=True)
-class Share:
-    hits: int
-    of: int
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        from scipy.stats import binomtest
-
-        return tuple(binomtest(self.hits, self.of).proportion_ci(method="wilson"))
+from groundglass.statistics import Share, auc
 
 
 @dataclass(frozen=True)
@@ -70,14 +60,12 @@ def site_accuracy(database: Database, actor: Actor) -> SiteAccuracy:
 
 
 def _accuracy(key: tuple[str, str, str], entries: list[Any]) -> Accuracy:
-    from scipy.stats import mannwhitneyu
-
     positive, negative = ([entry for entry in entries if (entry.diagnosis == COVID) == side] for side in (True, False))
     found = sum(entry.verdict == COVID for entry in positive)
     cleared = sum(entry.verdict not in (COVID, INDETERMINATE) for entry in negative)
     doubts = sum(entry.verdict == INDETERMINATE for entry in entries)
-    scores = [[entry.probability for entry in side] for side in (positive, negative)]
-    auc = float(mannwhitneyu(*scores).statistic) / (len(positive) * len(negative)) if positive and negative else None
+    truth, scores = np.array([e.diagnosis == COVID for e in entries]), np.array([e.probability for e in entries])
+    area = float(auc(np.ones((1, len(entries))), truth, scores)[0]) if positive and negative else None
     shares = ((found + cleared, len(entries)), (found, len(positive)), (cleared, len(negative)), (doubts, len(entries)))
     right, sensitivity, specificity, indeterminate = (Share(*share) for share in shares)
-    return Accuracy(*key, right, sensitivity, specificity, indeterminate, auc)
+    return Accuracy(*key, right, sensitivity, specificity, indeterminate, area)

@@ -30,7 +30,7 @@ def read_index(path: Path, source: str) -> list[Sample]:
     start, delimiter, columns = _header(path, lines)
     rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     samples: list[Sample] = []
-    scans = {} if "file" in columns else _scans_beside(path)
+    scans: dict[str, list[str]] = {} if "file" in columns else _scans_beside(path)
     for cells in rows:
         row = dict(zip(columns, (cell.strip() for cell in cells), strict=False))
         if not any(row.values()) or cells[0].startswith("#") or [_column(cell) for cell in cells] == columns:

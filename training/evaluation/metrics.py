@@ -11,6 +11,7 @@ import numpy as np
 
 from groundglass.arrays import Array
 from groundglass.models.consensus import heaviest, reaching
+from groundglass.statistics import auc
 
 RESAMPLES = 1000
 BINS = 10
@@ -41,14 +42,6 @@ def share(weights: Array, hits: Array, among: Array | bool = True) -> Array:
     among = np.broadcast_to(among, hits.shape).astype(float)
     with np.errstate(invalid="ignore", divide="ignore"):
         return weights @ (hits * among) / (weights @ among)
-
-
-def auc(weights: Array, truth: Array, scores: Array) -> Array:
-    order = np.argsort(scores, kind="stable")
-    ties = np.unique(scores[order], return_index=True)[1]
-    positive, negative = (np.add.reduceat((weights * side)[:, order], ties, axis=1) for side in (truth, ~truth))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (positive * (negative.cumsum(axis=1) - negative / 2)).sum(axis=1) / (positive.sum(1) * negative.sum(1))
 
 
 def calibration_error(weights: Array, truth: Array, scores: Array) -> Array:

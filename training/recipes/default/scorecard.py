@@ -10,7 +10,7 @@ import numpy as np
 from groundglass.arrays import Array
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.reading.study import StudyReader
-from groundglass.records.accuracy import Share
+from groundglass.statistics import Share
 from training.data.datasets import load_set
 from training.data.examples import masks_at
 from training.data.labels import NEGATIVE, POSITIVE
