@@ -20,12 +20,14 @@ from training.evaluation.prediction import examine
 from training.evaluation.study_fit import PAINTED, PART, LabelledScan
 
 PART_SHARES = (0.1, 0.25, 0.5)
-FOCI = ((1, 0.5), (3, 1.0), (8, 1.0))
-"""How many foci are painted, and the label. A lone focus of ground glass has too many other causes."""
+IN_DOUBT = 0.5
+"""The label of a lone focus of ground glass, or of ground glass in one lung: they have too many other causes."""
+FOCI = ((1, IN_DOUBT), (4, 1.0), (10, 1.0))
+"""How many foci are painted, and the label."""
 PLAIN = 0.15
 """The faintest that a painted study's ground glass is, so that its label can be seen."""
 MOST_PAINTED = 12
-"""Patients. Painting a scan takes as long as reading it five times."""
+"""Patients. Painting a scan takes as long as reading it ten times."""
 
 
 def study_scans(cases: Sequence[Case], reader: StudyReader, seed: int) -> list[LabelledScan]:
@@ -61,6 +63,24 @@ def _painted(whole: LabelledScan, case: Case, scorer: Scorer, rng: Rng) -> Itera
     hazy = [look_alikes.shallow_breath(example, np.random.default_rng(breath)) for example in stack]
     # Every second painting is into the hazy lungs, so that the breath-hold does not tell the label.
     diseased = [(lesions.foci((stack, hazy)[i % 2], count, rng, PLAIN), covid) for i, (count, covid) in enumerate(FOCI)]
-    for examples, covid in ((hazy, 0.0), *diseased):
+    one_side = lesions.foci([_one_lung(example) for example in stack], FOCI[-1][0], rng, PLAIN)
+    for examples, covid in ((hazy, 0.0), (_other_disease(stack, rng), 0.0), (one_side, IN_DOUBT), *diseased):
         slices = tuple(Slice("", None, partial(from_lung_window, example.grey)) for example in examples)
         yield LabelledScan(scorer.scan(Volume(slices, oriented=True)), covid, whole.patient, PAINTED)
+
+
+def _one_lung(example: Example) -> Example:
+    masks = example.masks.copy()
+    masks[:, : masks.shape[1] // 2] = 0
+    return replace(example, masks=masks)
+
+
+def _other_disease(stack: Sequence[Example], rng: Rng) -> list[Example]:
+    """The same in each slab of the middle third."""
+    seed, third = int(rng.integers(2**32)), len(stack) // 3
+    return [
+        look_alikes.other_disease(example, np.random.default_rng(seed))
+        if third <= i < 2 * third and example.lung_share > 0.02
+        else example
+        for i, example in enumerate(stack)
+    ]
