@@ -1,4 +1,4 @@
-"""`python -m benchmarks FOLDER`: us and both baselines in one run, on a JPEG Lossless study."""
+"""`python -m benchmarks STUDY SECOND`: us and both baselines in one run. STUDY is in JPEG Lossless."""
 
 import subprocess
 import sys
@@ -11,9 +11,10 @@ from pathlib import Path
 import keras
 import numpy as np
 
+import groundglass
 from benchmarks import baselines, published
 from benchmarks.server import API, worker
-from benchmarks.studies import Files, originals_in, other_formats, stretched, written
+from benchmarks.studies import Files, as_jpeg_lossless, originals_in, other_formats, stretched, written
 from benchmarks.timing import seconds
 from groundglass.reading.reader import THREADS_A_CORE, Reader
 from groundglass.settings import Settings
@@ -44,6 +45,7 @@ def whole_study(files: Files, study: Path, readers: dict[str, Reader], theirs: f
     row(f"The command line, each of {COHORT} studies", cohort, ("published", theirs))
     with_results = seconds(program("groundglass", "read", study, "--dicom-out", study.parent / "results"), 1)
     row("The command line, with DICOM results", with_results, ("without", command))
+    row("The Python API, a `Reader` kept", seconds(partial(groundglass.Reader().read, study), 3), ("published", theirs))
     with worker() as server:
         for name, route in (("The API", API), ("The page", "/predict/live"), ("The page's plain form", "/predict")):
             ours = seconds(server.poster(route, files), 3)
@@ -95,7 +97,16 @@ def both_networks(reader: Reader, slices: int) -> None:
         list(pool.map(lambda _: (reader.finder.find(list(small)), classifier.score(large)), range(slices)))
 
 
-def main(source: Path, folder: Path) -> None:
+def second_study(source: Path, folder: Path, model: keras.Model, readers: dict[str, Reader]) -> None:
+    study = written(as_jpeg_lossless(originals_in(source)), folder / "second")
+    paths = sorted(study.iterdir())
+    theirs = seconds(partial(published.read, model, paths), 1, warm_up=False)
+    row(f"**A second study, its own {len(paths)} slices.** The published path", theirs)
+    for name, reader in readers.items():
+        row(f"Warm, {name}", seconds(partial(baselines.read, reader, study), 3), ("published", theirs))
+
+
+def main(source: Path, second: Path, folder: Path) -> None:
     originals, model = originals_in(source), published.f_ednc()
     readers = {
         "default precision": Reader(Settings(), "default"),
@@ -110,8 +121,9 @@ def main(source: Path, folder: Path) -> None:
     for name, other in other_formats(files).items():
         ours = seconds(partial(baselines.read, readers["default precision"], written(other, folder / name)), 3)
         row(f"{name}, warm", ours, ("JPEG Lossless", warm))
+    second_study(second, folder, model, readers)
     one_slice(stretched(originals, 1), folder, model, readers)
-    for count in (30, 3000):
+    for count in (30, 900, 3000):
         with worker() as server:
             server.poster(API, stretched(originals, 8))()
             ours = seconds(server.poster(API, stretched(originals, count)), 5 if count < SLICES else 1, warm_up=False)
@@ -124,4 +136,4 @@ def main(source: Path, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+        main(Path(sys.argv[1]), Path(sys.argv[2]), Path(scratch))

@@ -23,8 +23,12 @@ def read(reader: Reader, study: Path) -> None:
 
 
 def read_tuned(tensorflow: Reader, study: Path) -> None:
-    """Our models, steps and threads, on pydicom's usual plug-in and a batched `tf.function`."""
-    with mock.patch.object(codecs, "decode", _decode_with_pylibjpeg):
+    """Our networks on every slice, by a batched `tf.function`, with pydicom's usual plug-in on a thread pool."""
+    classifier = tensorflow.classifiers["default"]
+    with (
+        mock.patch.object(codecs, "decode", _decode_with_pylibjpeg),
+        mock.patch.object(classifier, "manifest", classifier.manifest.model_copy(update={"slab_mm": None})),
+    ):
         read(tensorflow, study)
 
 
