@@ -18,7 +18,7 @@ from benchmarks.timing import seconds
 from groundglass.records import accounts, accuracy, feedback, history, stored
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.tables import Entry, StoredResult, now
+from groundglass.records.tables import WAITING, Entry, StoredResult, now
 
 READINGS, RESULT_BYTES, AT_ONCE = 100_000, 8192, 1000
 
@@ -47,7 +47,7 @@ def fill(database: Database, account: int, count: int, result_bytes: int = RESUL
             "model": "default",
             "model_hash": "0" * 64,
             "diagnosis": None if number % 10 else rng.choice(list(feedback.DIAGNOSES)),
-            "delivery": None if number % 2 else history.WAITING,
+            "delivery": None if number % 2 else WAITING,
         }
 
     for start in range(0, count, AT_ONCE):
@@ -64,7 +64,7 @@ def questions(database: Database, clinician: Actor) -> dict[str, Callable[[], ob
 
     return {
         "A clinician's first page": page(history.Search()),
-        "Those that wait for release": page(history.Search(delivery=history.WAITING)),
+        "Those that wait for release": page(history.Search(delivery=WAITING)),
         "A search that finds nothing": page(history.Search(words="nobody")),
         "Accuracy": lambda: accuracy.site_accuracy(database, clinician),
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from groundglass.errors import SetupError
 from groundglass.logs import log_failure
-from groundglass.records import credentials, history, searches
+from groundglass.records import credentials, history, scans, searches
 from groundglass.records.database import Database
 from groundglass.settings import Settings
 
@@ -30,11 +30,12 @@ def start(*chores: Chore) -> None:
 
 
 def tidying(database: Database, settings: Settings) -> Chore:
-    """Removes ended logins, old searches, and readings past their retention."""
+    """Removes ended logins, old searches, and slices and readings past their time."""
 
     def tidy() -> None:
         credentials.forget_old_logins(database)
         searches.forget_old(database)
+        scans.remove_older(database, settings.viewer_days)
         if settings.retention_days:
             history.remove_older(database, settings.retention_days)
 

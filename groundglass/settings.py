@@ -53,6 +53,7 @@ class Settings(BaseSettings):
     proxies: NonNegativeInt = 0
     idle_minutes: PositiveInt = 30
     retention_days: int | None = Field(default=None, ge=1, le=100_000)
+    viewer_days: int = Field(default=30, ge=0, le=100_000)
 
     pacs_title: Title = "GROUNDGLASS"
     pacs_host: str = "127.0.0.1"

@@ -5,29 +5,44 @@ import { Result } from "./result.js";
 import { send } from "./send.js";
 import { wireTable } from "./studies.js";
 
+const AGAIN_MS = 2000;
+const CUT_SHORT = "The others did not arrive.";
+
 export class Batch {
-  /** `sent` is null where the page does not hold the files. `routes` has the URLs that take them again. */
-  constructor(sent, routes) {
-    Object.assign(this, { sent, routes, results: [], table: null, place: 0, id: Math.random() });
+  /** `root` holds a table and cards from the server. `sent` is null where the page does not hold the files. */
+  constructor(root, sent = null) {
+    Object.assign(this, { sent, routes: document.body.dataset, place: 0, id: Math.random() });
+    this.results = [...root.querySelectorAll(".result")].map((card) => new Result(card, this));
+    this.table = root.querySelector(".studies");
+    if (!this.table) return;
+    this.table.querySelector("tbody").replaceChildren(...this.results.map(({ row }) => row));
+    wireTable(this.table, this.results, (place) => this.announce("open", place));
   }
 
-  /** Of a table and cards that the server has rendered together. */
-  static of(root) {
-    const batch = new Batch(null, {});
-    for (const card of root.querySelectorAll(".result")) batch.add(card, []);
-    batch.setTable(root.querySelector(".studies"));
-    return batch;
+  /** Resolves as soon as the results are there. Their slices go on arriving. */
+  static read(sent, on = {}) {
+    return new Promise((resolve, reject) => {
+      const following = new Map();
+      const line = (message) => {
+        if ("slice" in message) on.slice?.(message);
+        else if ("place" in message) following.get(message.place).take(message);
+        else if ("results" in message) {
+          const batch = new Batch(parsed(message.results), sent);
+          for (const place of message.following) following.set(place, Object.assign(batch.results[place].planes, { asked: true }));
+          resolve(batch);
+        }
+      };
+      const ended = (error = new Error("The connection was lost. Press Read to try again.")) => {
+        reject(error);
+        for (const planes of following.values()) planes.end(CUT_SHORT);
+      };
+      send(document.body.dataset.live, sent, { ...on, line }).then(ended, ended);
+    });
   }
 
-  add(card, pictures) {
-    this.results.push(new Result(card, pictures, this));
-  }
-
-  setTable(table) {
-    this.table = table;
-    if (!table) return;
-    table.querySelector("tbody").replaceChildren(...this.results.map(({ row }) => row));
-    wireTable(table, this.results, (place) => this.announce("open", place));
+  /** From the history. Those that are no longer there are left out. */
+  static async restore(ids) {
+    return new Batch(parsed(await (await post(document.body.dataset.cards, { readings: ids.join(" ") })).text()));
   }
 
   announce(what, detail) {
@@ -40,7 +55,7 @@ export class Batch {
 
   /** Their ids in the history, or none in the local mode. */
   get kept() {
-    return this.results.map(({ card }) => card.dataset.entry?.split("/").pop()).filter(Boolean);
+    return this.results.map(({ id }) => id).filter(Boolean);
   }
 
   open(place) {
@@ -49,26 +64,39 @@ export class Batch {
     return this.results[this.place];
   }
 
-  fieldsFor(result, series = result.series) {
-    const { id = "", operating_point: point, operating_points: points } = result.reading;
+  /** The form again, for one study as it is on the screen. */
+  formFor(result, series = result.series) {
+    const { operating_point: point, operating_points: points } = result.reading;
     const stored = points.some(({ name }) => name === point.name);
-    return { place: this.results.indexOf(result), series, reading: id, operating_point: stored ? point.name : "" };
+    const place = this.results.indexOf(result);
+    return body(this.sent, { place, series, reading: result.id ?? "", operating_point: stored ? point.name : "" });
   }
 
   async download(result, kind) {
-    return (await post(this.routes[kind], this.sent, this.fieldsFor(result))).blob();
+    return (await post(this.routes[kind], this.formFor(result))).blob();
+  }
+
+  /** Those that did not follow their result: from the history, or by reading the same files again. */
+  async fetchPlanes(result) {
+    const { planes, entry } = result;
+    const line = (message) => "place" in message && planes.take(message);
+    try {
+      if (entry) await send(`${entry}/planes`, null, { line });
+      else if (this.sent) await send(this.routes.live, this.formFor(result), { line });
+      planes.end(CUT_SHORT);
+    } catch (error) {
+      planes.end(error.message);
+      if (error.again) setTimeout(() => this.fetchPlanes(result), AGAIN_MS);
+      if (error.status === 401) document.addEventListener("login-resumed", () => this.fetchPlanes(result), { once: true });
+    }
   }
 
   /** The other studies stay as they are, and so does this one unless the series can be read. */
   async readSeries(result, series) {
-    let card;
-    const pictures = [];
-    const on = { slice: (message) => pictures.push(message), card: (html) => (card = parsed(html).firstElementChild) };
-    await send(this.routes.live, body(this.sent, this.fieldsFor(result, series)), null, on);
-    const refusal = card.querySelector("[data-reason]");
-    if (refusal) throw new Error(`That series was not read. ${refusal.textContent}`);
-    const fresh = Object.assign(new Result(card, pictures, this), { series });
-    this.results[this.results.indexOf(result)] = fresh;
+    const [fresh] = (await Batch.read(this.formFor(result, series))).results;
+    if (!fresh.wasRead) throw new Error(`That series was not read. ${fresh.headline}`);
+    this.results[this.results.indexOf(result)] = Object.assign(fresh, { series, batch: this });
+    result.show(false);
     result.card.replaceWith(fresh.card);
     result.row.replaceWith(fresh.row);
     if (this.open(this.place) === fresh) fresh.focus();

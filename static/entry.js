@@ -1,4 +1,4 @@
 // A reading from the history.
 import { Batch } from "./batch.js";
 
-Batch.of(document).open(0);
+new Batch(document).open(0);

@@ -41,6 +41,7 @@ function take(state) {
   gate.querySelector("form").reset();
   gate.replaceWith(page);
   scrollTo({ top: scrolled, behavior: "instant" });
+  document.dispatchEvent(new Event("login-resumed"));
   page.querySelector(".problem")?.scrollIntoView({ block: "nearest" });
 }
 

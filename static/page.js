@@ -3,10 +3,9 @@
 import { Batch } from "./batch.js";
 import { Choice } from "./choice.js";
 import { droppedFiles, namedFiles } from "./files.js";
-import { parsed, post } from "./posting.js";
-import { send } from "./send.js";
+import { ask } from "./posting.js";
 
-const ids = ["page", "upload", "results", "busy", "stage", "progress", "cancel", "problem", "announcement"];
+const ids = ["page", "upload", "results", "busy", "stage", "progress", "cancel", "problem", "announcement", "example"];
 // Found once, since an ended login takes them out of the document.
 const view = Object.fromEntries(ids.map((id) => [id, document.getElementById(id)]));
 const choice = new Choice(view.upload);
@@ -47,24 +46,16 @@ async function read() {
   show((batch = null));
   view.announcement.textContent = "";
   const { study } = choice;
-  const coming = new Batch(choice.take(), view.upload.dataset);
-  let pictures = [];
   progress("Sending…", 0);
   view.cancel.focus();
   try {
-    const table = await send(view.upload.dataset.live, coming.sent, own.signal, {
+    batch = await Batch.read(choice.take(), {
+      signal: own.signal,
       sent: (share) => (share < 1 ? progress(`Sending… ${Math.floor(100 * share)}%`, share) : progress(study ? "Fetching the study…" : "Sorting the files…")),
-      slice(message) {
-        if (message.slice === 0) pictures = [];
-        pictures.push(message);
-        const which = coming.results.length ? ` of study ${coming.results.length + 1}` : "";
-        progress(`Reading slice ${message.slice + 1} of ${message.of}${which}…`, (message.slice + 1) / message.of);
-      },
-      card: (html) => coming.add(parsed(html).firstElementChild, pictures),
+      slice: ({ slice, of, study: place }) => progress(`Reading slice ${slice + 1} of ${of}${place ? ` of study ${place + 1}` : ""}…`, (slice + 1) / of),
     });
-    coming.setTable(parsed(table).firstElementChild);
     view.busy.hidden = true;
-    const first = show((batch = coming));
+    const first = show(batch);
     // From a study that was found in the PACS, Back returns to what was found.
     history[study && !history.state ? "pushState" : "replaceState"](entry(false), "");
     first.focus(batch.table);
@@ -85,8 +76,7 @@ async function follow() {
     show(null);
     if (!state.kept.length) return;
     try {
-      const cards = await (await post(view.page.dataset.cards, { readings: state.kept.join(" ") })).text();
-      const restored = Object.assign(Batch.of(parsed(cards)), { id: state.batch });
+      const restored = Object.assign(await Batch.restore(state.kept), { id: state.batch });
       if (history.state?.batch !== state.batch || !view.busy.hidden || !restored.results.length) return;
       batch = restored;
     } catch (error) {
@@ -104,7 +94,7 @@ view.results.addEventListener("batch-open", ({ detail: place }) => {
 view.results.addEventListener("batch-changed", () => history.replaceState(entry(history.state?.opened), ""));
 addEventListener("popstate", follow);
 addEventListener("beforeunload", (event) => {
-  const unkept = batch?.results.some((result) => result.wasRead && !result.card.dataset.entry);
+  const unkept = batch?.results.some((result) => result.wasRead && !result.entry);
   if (unkept || !view.busy.hidden) event.preventDefault();
 });
 
@@ -123,6 +113,15 @@ function readFiles(files) {
   read();
 }
 
+view.example.addEventListener("click", async (event) => {
+  event.preventDefault();
+  const { href, download: name } = view.example;
+  try {
+    readFiles([{ file: await (await ask(href)).blob(), name }]);
+  } catch (error) {
+    say(error.message);
+  }
+});
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dropping");
@@ -142,6 +141,6 @@ document.addEventListener("paste", ({ clipboardData: { files } }) => files.lengt
 
 if (view.results.querySelector(".result")) {
   // It came through the plain form.
-  show((batch = Batch.of(view.results)));
+  show((batch = new Batch(view.results)));
   history.replaceState(entry(false), "");
 } else follow();

@@ -2,17 +2,34 @@
 // Every verdict comes from the server; choosing an operating point only shows another of them.
 // In the deployed app the history is told of that choice, and nothing is exported until the audit trail has it.
 import { followDelivery } from "./delivery.js";
+import { key } from "./gestures.js";
+import { Planes } from "./planes.js";
 import { ask, post, postAndBlock, save } from "./posting.js";
 import { attempt, say } from "./problems.js";
+import { Report } from "./report.js";
 import { Viewer } from "./viewer.js";
 
 let onScreen = null;
 addEventListener("beforeprint", () => onScreen?.beforePrint());
 
 export class Result {
-  constructor(card, pictures, batch) {
-    Object.assign(this, { card, pictures, batch, series: "", told: Promise.resolve() });
+  constructor(card, batch) {
+    const { entry } = card.dataset;
+    Object.assign(this, { card, batch, entry, id: entry?.split("/").pop(), series: "", told: Promise.resolve() });
     this.row = document.importNode(card.querySelector("template.row").content.firstElementChild, true);
+    this.planes = new Planes();
+  }
+
+  /** Parsed when it is first wanted, since an upload may hold hundreds of studies. */
+  get reading() {
+    return (this.parsed ??= JSON.parse(this.card.querySelector("script").textContent));
+  }
+
+  /** Has the planes fetched and decoded, until `planes.sleep()`. */
+  wake() {
+    this.planes.wake();
+    if (!this.planes.asked) this.batch.fetchPlanes(this);
+    this.planes.asked = true;
   }
 
   get wasRead() {
@@ -25,7 +42,7 @@ export class Result {
 
   /** Tells the history, if there is one. In turn, so that it ends as the screen does. */
   tell(what, fields) {
-    const { entry } = this.card.dataset;
+    const { entry } = this;
     const told = this.told.then(() => entry && post(`${entry}/${what}`, fields));
     this.told = told.catch(() => {});
     return told;
@@ -36,9 +53,9 @@ export class Result {
     const { card, printing } = this;
     this.printing = false;
     card.classList.remove("unaudited");
-    if (printing || !card.dataset.entry || !card.isConnected) return;
+    if (printing || !this.entry || !card.isConnected) return;
     try {
-      postAndBlock(`${card.dataset.entry}/exported/print`);
+      postAndBlock(`${this.entry}/exported/print`, { report: this.report?.text ?? "" });
     } catch (error) {
       card.classList.add("unaudited");
       say(card.querySelector(".identity"), error.message);
@@ -53,15 +70,18 @@ export class Result {
     if (place < 0 || place > innerHeight / 2 || matchMedia("(max-width: 991px)").matches) top.scrollIntoView({ behavior: "instant" });
   }
 
-  /** Wired on first showing, since an upload may hold hundreds of studies. */
   show(visible) {
     this.card.hidden = !visible;
     this.row.setAttribute("aria-current", visible);
     if (visible) onScreen = this;
-    if (!visible || !this.wasRead || this.reading) return;
-    this.reading = JSON.parse(this.card.querySelector("script").textContent);
-    this.points = [this.reading.operating_point, ...this.reading.operating_points];
+    if (!this.wasRead || visible === Boolean(this.visible)) return;
+    this.visible = visible;
+    if (!visible) return this.planes.sleep();
+    this.wake();
+    if (this.viewer) return;
     this.kept = this.reading.operating_point.name;
+    this.points = [this.reading.operating_point, ...this.reading.operating_points];
+    this.report = new Report(this.card.querySelector(".report"));
     this.wireSlices();
     this.wireControls();
     followDelivery(this.card);
@@ -72,19 +92,24 @@ export class Result {
     const chart = card.querySelector(".chart svg");
     const slider = card.querySelector(".chart input");
     const keys = card.querySelectorAll(".strip button");
-    const viewer = new Viewer(card.querySelector(".viewer"), reading, this.pictures, (index, caption) => {
-      for (const key of keys) key.setAttribute("aria-current", Number(key.dataset.index) === index);
+    const viewer = (this.viewer = new Viewer(card.querySelector(".viewer"), reading, this.planes));
+    viewer.addEventListener("move", () => {
+      const { index } = viewer.cursor;
+      for (const button of keys) button.setAttribute("aria-current", Number(button.dataset.index) === index);
       if (!chart) return;
       chart.querySelector(".cursor").setAttribute("transform", `translate(${index})`);
       slider.value = index;
-      slider.setAttribute("aria-valuetext", caption);
+      slider.setAttribute("aria-valuetext", viewer.caption);
     });
-    for (const key of keys) key.addEventListener("click", () => viewer.go(Number(key.dataset.index)));
+    viewer.move();
+    // On the whole card, so that keys work as soon as a result shows.
+    card.addEventListener("keydown", (event) => key(viewer, event));
+    for (const button of keys) button.addEventListener("click", () => viewer.toSlice(Number(button.dataset.index)));
     if (!chart) return;
-    slider.addEventListener("input", () => viewer.go(Number(slider.value)));
+    slider.addEventListener("input", () => viewer.toSlice(Number(slider.value), {}, Math.sign(slider.value - viewer.cursor.index)));
     const go = ({ clientX }) => {
       const { left, width } = chart.getBoundingClientRect();
-      viewer.go(Math.floor(((clientX - left) / width) * reading.slices.length));
+      viewer.toSlice(Math.floor(((clientX - left) / width) * reading.slices.length));
     };
     const point = (event) => {
       // A finger that lands on the chart may be scrolling the page, so only its tap counts.
@@ -157,17 +182,20 @@ export class Result {
     for (const part of [card, row].flatMap((root) => [...root.querySelectorAll("[data-point]")])) part.hidden = part.dataset.point !== name;
     for (const radio of card.querySelectorAll("[type=radio]")) radio.checked = radio.value === name;
     for (const released of card.querySelectorAll("[name=operating_point]")) released.value = name;
+    this.report.follow();
   }
 
   async print() {
-    await this.tell("exported/print");
+    await this.tell("exported/print", { report: this.report.text });
+    this.report.givenOut();
     this.printing = true;
     window.print();
   }
 
   async copy(button) {
-    await this.tell("exported/copy");
-    const text = this.card.querySelector("textarea:not([hidden])");
+    const text = this.report.field;
+    await this.tell("exported/copy", { report: text.value });
+    this.report.givenOut();
     try {
       await navigator.clipboard.writeText(text.value);
       button.dataset.label ??= button.textContent;

@@ -82,9 +82,15 @@ def verdict(page):
 def shown(page):
     """The slice on the canvas, once the canvas has caught up."""
     viewer = page.locator(".viewer:visible").first
+    expect(viewer).not_to_have_attribute("data-planes", "coming")
     index = viewer.get_attribute("data-index")
     expect(viewer.locator("canvas")).to_have_attribute("data-painted", index)
     return int(index)
+
+
+def pixels(page):
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page.locator("canvas:visible").first.evaluate("canvas => canvas.toDataURL()")
 
 
 def download(page, name):

@@ -21,10 +21,11 @@ from groundglass.pacs import receiving, routing, sending
 from groundglass.pacs.instances import Instance, behind
 from groundglass.pacs.keeping import keep
 from groundglass.pacs.spool import Batch, PacsSpool
+from groundglass.reading.planes import Planes
 from groundglass.reading.reader import Choices, Reader
 from groundglass.reading.results import Refused
 from groundglass.reading.study import Examined
-from groundglass.records import faults
+from groundglass.records import faults, scans
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.settings import Settings
@@ -161,8 +162,10 @@ class Listener:
                 yield examined
 
     def _record(self, batch: Batch, examined: Examined, instances: list[Instance]) -> None:
-        actor = Actor(f"(PACS {batch.caller})")
-        result = keep(self.database, actor, examined, instances, self.settings.pacs_send_at_once)
+        actor, at_once = Actor(f"(PACS {batch.caller})"), self.settings.pacs_send_at_once
+        wanted = examined.scan and (self.settings.viewer_days or not at_once)
+        scan = scans.Rows.of(Planes(examined)) if wanted else None
+        result = keep(self.database, actor, examined, instances, at_once, scan)
         log.info("study", extra={"reading": result.id, "caller": batch.caller, "status": result.status})
 
 

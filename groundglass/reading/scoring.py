@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 
 import numpy as np
 
@@ -21,8 +20,8 @@ from groundglass.reading.masks import LUNG, Masks
 
 TRACE = 0.001
 """A slab with this share of lung is scored, though it could not be read alone: the tip of an apex or a base."""
-Watch = Callable[[int, int, Grey], None]
-"""Told each slice as it is read: its index, the length of its series, and its picture. Raising stops the reading."""
+Watch = Callable[[int, int], None]
+"""Told of each slab as it is read: its last slice's index, and the length of its series. Raising stops the reading."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +78,10 @@ class Scorer:
         volume = upright.turned_back(volume, turns)
         laid = slabs.lay_out(volume.slices, self.classifier.manifest.slab_mm, self._has_lung)
         batches = (laid[start : start + self.batch] for start in range(0, len(laid), self.batch))
-        work = partial(self._read_batch, volume.oriented, watch is not None)
+        work = partial(self._read_batch, volume.oriented)
         results: list[SlabResult] = []
         refused: list[tuple[Slice, Refusal]] = []
-        shown = count()
+        done = 0
         for _, future in in_order(self.pool, work, batches, 2 * self.threads):
             for slab, outcome in future.result():
                 refused += slab.refused
@@ -90,9 +89,9 @@ class Scorer:
                     refused += [(item, outcome) for item in slab.slices]
                     continue
                 results.append(outcome)
+                done += len(slab.slices)
                 if watch:
-                    for picture in slab.pictures:
-                        watch(next(shown), len(volume.slices), picture)
+                    watch(done - 1, len(volume.slices))
         if not any(result.chest for result in results):
             raise refused[0][1] if len(refused) >= len(results) else Refusal(Reason.NO_LUNG)
         return Scan(self._with_dense_slabs(_cleaned(_trimmed(results))), volume.oriented, refused, turns)
@@ -102,10 +101,10 @@ class Scorer:
         return grey is not None and self.finder.find([grey])[0].present
 
     def _read_batch(
-        self, oriented: bool, pictures: bool, batch: Sequence[Sequence[Slice]]
+        self, oriented: bool, batch: Sequence[Sequence[Slice]]
     ) -> list[tuple[slabs.Slab, SlabResult | Refusal]]:
         """One thread takes a batch from bytes to scores, so that one decodes while another runs a network."""
-        loaded = [slabs.load(slices, pictures) for slices in batch]
+        loaded = [slabs.load(slices) for slices in batch]
         greys = {i: slab.grey for i, slab in enumerate(loaded) if slab.grey is not None}
         found = dict(zip(greys, self.finder.find(list(greys.values())), strict=True))
         faults = {i: lungs.objection(greys[i], oriented) for i, lungs in found.items()}

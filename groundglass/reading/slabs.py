@@ -21,8 +21,6 @@ class Slab:
     slices: tuple[Slice, ...]
     """Those that were."""
     refused: tuple[tuple[Slice, Refusal], ...]
-    pictures: tuple[Grey, ...]
-    """One a slice, if they were asked for."""
 
 
 def steps_of(slices: Sequence[Slice]) -> Array | None:
@@ -42,9 +40,9 @@ def lay_out(slices: Sequence[Slice], mm: float | None, has_lung: Callable[[Slice
     return [tuple(slab) for _, slab in groupby(slices, lambda item: (top - (item.position or 0)) // (count * step))]
 
 
-def load(slices: Sequence[Slice], pictures: bool = False) -> Slab:
+def load(slices: Sequence[Slice]) -> Slab:
     """Averages in Hounsfield units, as a scanner does for a thick slice."""
-    total, decoded, refused, greys = None, [], [], []
+    total, decoded, refused = None, [], []
     for item in slices:
         try:
             # Padding lies far below air, and would darken the mean.
@@ -53,11 +51,10 @@ def load(slices: Sequence[Slice], pictures: bool = False) -> Slab:
             # A fresh one, since the traceback would keep the file's bytes alive.
             refused.append((item, Refusal(refusal.reason, refusal.message)))
             continue
-        greys += [lung_window(values)] if pictures else []
         total = values if total is None else np.add(total, values, out=total)
         decoded.append(item)
     grey = None if total is None else lung_window(np.divide(total, len(decoded), out=total))
-    return Slab(grey, tuple(decoded), tuple(refused), tuple(greys))
+    return Slab(grey, tuple(decoded), tuple(refused))
 
 
 def _apex(slices: Sequence[Slice], stride: int, has_lung: Callable[[Slice], bool]) -> int:

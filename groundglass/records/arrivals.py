@@ -12,8 +12,8 @@ from groundglass.reading.study import Examined
 from groundglass.records import feedback, history
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.history import RELEASED, SENT, WAITING, WITHDRAWN, Outgoing
-from groundglass.records.tables import DicomResult, Entry, Image
+from groundglass.records.history import Outgoing
+from groundglass.records.tables import RELEASED, SENT, WAITING, WITHDRAWN, DicomResult, Entry, Image
 
 IN_ONE_QUERY = 5000
 Images = Mapping[int, int]

@@ -5,14 +5,13 @@ from datetime import timedelta
 
 from sqlalchemy import delete, func, select, update
 
-from groundglass.errors import ChoiceError, Missing
+from groundglass.errors import ChoiceError
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.reading.results import Result
 from groundglass.records import history
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
-from groundglass.records.history import RELEASED, SENT, WAITING
-from groundglass.records.tables import DicomResult, Entry, now
+from groundglass.records.tables import RELEASED, SENT, WAITING, DicomResult, Entry, now
 
 LEASE = timedelta(seconds=90)
 """How long one process has a delivery to itself. If it dies, another takes over after this."""
@@ -66,9 +65,8 @@ def _clears_what_was_not_read(result: Result) -> bool:
 def download(database: Database, actor: Actor, key: str) -> dict[str, bytes]:
     with history.opened(database, actor, key) as (session, entry):
         at_its_point = func.coalesce(DicomResult.operating_point, entry.operating_point) == entry.operating_point
-        if not (files := session.scalars(select(DicomResult).where(DicomResult.entry_id == key, at_its_point)).all()):
-            raise Missing("No DICOM results were kept for this reading.")
-        actor.did(session, "export-dicom", key)
+        if files := session.scalars(select(DicomResult).where(DicomResult.entry_id == key, at_its_point)).all():
+            actor.did(session, "export-dicom", key)
         return {file.name: zlib.decompress(file.content) for file in files}
 
 

@@ -15,14 +15,13 @@ from groundglass.errors import ChoiceError, Missing
 from groundglass.imaging.studies import Patient, Study
 from groundglass.reading.results import Reading, Result
 from groundglass.reading.study import Examined
-from groundglass.records import audit, matching, stored
+from groundglass.records import audit, matching, scans, stored
 from groundglass.records.audit import Actor
 from groundglass.records.database import Database
 from groundglass.records.errors import Denied
 from groundglass.records.points import at_each_point
-from groundglass.records.tables import DicomResult, Entry, StoredResult, now
+from groundglass.records.tables import RELEASED, SENT, WAITING, DicomResult, Entry, Report, StoredResult, now
 
-WAITING, RELEASED, SENT, WITHDRAWN = "waiting", "released", "sent", "withdrawn"
 CONFLICT = "conflict"
 DELIVERIES = {
     WAITING: Entry.delivery == WAITING,
@@ -59,6 +58,8 @@ class Outgoing:
     files: Mapping[str | None, Mapping[str, bytes]] = field(default_factory=dict)
     """By operating point and then by name. Those under None hold at every point."""
     at_once: bool = False
+    scan: scans.Rows | None = None
+    """Stored with the entry, where nobody is waiting for the verdict."""
 
 
 def record(database: Database, actor: Actor, examined: Examined) -> Result:
@@ -105,6 +106,8 @@ def add(session: Session, actor: Actor, entry: Entry, result: Result, outgoing: 
         for point, files in outgoing.files.items()
         for name, content in files.items()
     )
+    if outgoing.scan:
+        outgoing.scan.add(session, entry.id)
     actor.did(session, "reading" if result.status == "read" else "refusal", entry.id)
 
 
@@ -161,9 +164,18 @@ def still_there(database: Database, keys: Sequence[str]) -> set[str]:
         return set(session.scalars(select(Entry.id).where(Entry.id.in_(keys))))
 
 
-def note_export(database: Database, actor: Actor, key: str, how: str) -> None:
+def note_export(database: Database, actor: Actor, key: str, how: str, report: str = "") -> None:
+    """A report's text is kept as it was given out."""
     with opened(database, actor, key) as (session, _):
         actor.did(session, f"export-{how}", key)
+        if report:
+            session.add(Report(entry_id=key, clinician=actor.name, how=how, text=storable(report)))
+
+
+def reports_of(database: Database, entry: Entry) -> Sequence[Report]:
+    """Newest first."""
+    with database.begin() as session:
+        return session.scalars(select(Report).filter_by(entry_id=entry.id).order_by(Report.id.desc())).all()
 
 
 def superseded_by(database: Database, actor: Actor, key: str) -> Sequence[Entry]:

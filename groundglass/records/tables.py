@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sqlalchemy import BigInteger, ForeignKey, Index, MetaData, Text, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+WAITING, RELEASED, SENT, WITHDRAWN = "waiting", "released", "sent", "withdrawn"
 _SUPERSEDED = text("superseded_by IS NOT NULL")
 
 
@@ -133,6 +134,39 @@ class StoredResult(Table):
     version: Mapped[int]
     content: Mapped[bytes]
     """See `stored`."""
+
+
+class Scan(Table):
+    """What the viewer and the DICOM results need of a reading. It may go sooner than its entry."""
+
+    __tablename__ = "scans"
+
+    entry_id: Mapped[str] = mapped_column(ForeignKey("history.id", ondelete="CASCADE"), primary_key=True)
+    content: Mapped[bytes]
+    """See `scans`."""
+
+
+class Plane(Table):
+    __tablename__ = "planes"
+
+    entry_id: Mapped[str] = mapped_column(ForeignKey("scans.entry_id", ondelete="CASCADE"), primary_key=True)
+    turn: Mapped[int] = mapped_column(primary_key=True)
+    """In the order in which they are sent."""
+    slice: Mapped[int]
+    content: Mapped[bytes]
+
+
+class Report(Table):
+    """A report's text as it was printed or copied."""
+
+    __tablename__ = "reports"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    entry_id: Mapped[str] = mapped_column(ForeignKey("history.id", ondelete="CASCADE"), index=True)
+    time: Mapped[datetime] = mapped_column(default=now)
+    clinician: Mapped[str]
+    how: Mapped[str]
+    text: Mapped[str]
 
 
 class Diagnosis(Table):

@@ -59,7 +59,7 @@ class Health:
 )
 def readings() -> ResponseReturnValue:
     """Read every study in an upload."""
-    results = list(read_request())
+    results = read_request()
     return {"readings": [as_json(result) for result in results]}, status_of(results)
 
 

@@ -19,7 +19,7 @@ def upload() -> ResponseReturnValue:
 def predict() -> ResponseReturnValue:
     if request.method != "POST":
         return redirect(url_for(".upload"))
-    results = list(read_request())
+    results = read_request()
     return result_page(results), status_of(results)
 
 

@@ -1,15 +1,18 @@
 """From a multipart request to its readings, through one unlinked file."""
 
 import io
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
-from flask import Request, g, request
+from flask import Request, Response, g, request
 from pydantic import TypeAdapter, ValidationError
 
 from groundglass.errors import ChoiceError, Reason, Refusal
 from groundglass.imaging.files import File, Spool
+from groundglass.reading.planes import Planes
 from groundglass.reading.reader import Choices
 from groundglass.reading.results import Result
 from groundglass.reading.scoring import Watch
@@ -57,6 +60,11 @@ class UploadRequest(Request):
     def spool(self) -> Spool:
         return Spool()
 
+    @cached_property
+    def later(self) -> deque[Callable[[], None]]:
+        """See `outlast`."""
+        return deque()
+
     def _get_file_stream(self, *_: Any, **__: Any) -> IO[bytes]:
         self.parts += 1
         if self.parts > (limit := loader_of().settings.max_files):
@@ -74,13 +82,28 @@ def limit_the_body() -> None:
         request.max_content_length = LARGEST_FORM
 
 
-def read_request(watch: Watch | None = None) -> Iterator[Result]:
-    """Parses the current request now. The results come as they are asked for, on any thread."""
-    retrieval = _retrieval()
-    examined = _examine(retrieval, watch)
-    if keep := g.get("keep"):
-        return (keep(item, retrieval.instances if retrieval else ()) for item in examined)
-    return (item.result for item in examined)
+@dataclass(frozen=True)
+class Answer:
+    result: Result
+    planes: Planes | None
+    """Of a study that was read."""
+
+
+def read_request() -> list[Result]:
+    return [answer.result for answer in answer_request()]
+
+
+def answer_request(watch: Watch | None = None) -> Iterator[Answer]:
+    """Parses the current request now. The answers come as they are asked for, on any thread."""
+    retrieval, keep, later = _retrieval(), g.get("keep"), cast(UploadRequest, request).later
+
+    def answer(examined: Examined) -> Answer:
+        planes = Planes(examined) if examined.scan else None
+        if not keep:
+            return Answer(examined.result, planes)
+        return Answer(keep(examined, retrieval.instances if retrieval else (), planes, later.append), planes)
+
+    return map(answer, _examine(retrieval, watch))
 
 
 def examine_request() -> Iterator[Examined]:
@@ -111,9 +134,19 @@ def _examine(retrieval: "Retrieval | None", watch: Watch | None) -> Iterator[Exa
     return examine(source, files, _choices(), spool, watch)
 
 
-def take_spool() -> Spool:
-    """For a response that outlasts its view. The caller now closes the spool, not the request."""
-    return cast(Spool, vars(request._get_current_object()).pop("spool"))  # type: ignore[attr-defined]
+def outlast(response: Response) -> Response:
+    """Keeps the spool open while the response is streamed, and for the work that was put off until it has gone."""
+    own = cast(UploadRequest, request._get_current_object())  # type: ignore[attr-defined]
+    if "spool" in vars(own) and (own.later or own.blueprint == "live"):
+        spool, later = vars(own).pop("spool"), own.later
+
+        @response.call_on_close
+        def finish() -> None:
+            with spool:
+                while later:
+                    later.popleft()()
+
+    return response
 
 
 def status_of(results: list[Result]) -> int:

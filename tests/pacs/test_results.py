@@ -14,13 +14,14 @@ from pydicom.sr.codedict import codes
 
 from groundglass import cli, reject, report
 from groundglass.imaging.files import Spool
+from groundglass.imaging.synthetic import SIDE
 from groundglass.imaging.window import lung_window
 from groundglass.pacs.results import with_results
 from groundglass.reading.reader import Choices
 from tests.encodings import enhanced, in_syntax
 from tests.known_lesions import KNOWN, POSES, images, thresholding
 from tests.pacs.peers import pattern_in
-from tests.phantom import SIDE, chest, dataset, named, picture, volume, zipped
+from tests.phantom import chest, dataset, named, picture, volume, zipped
 from tests.support import contents, form, in_spool, write
 
 HEIGHTS = np.linspace(0, 1, 12)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from groundglass.reading.verdicts import percent
-from tests.browsing import downloaded, shown, verdict
+from tests.browsing import downloaded, pixels, shown, verdict
 from tests.phantom import named, picture, volume, zipped
 from tests.reading.test_real_scans import greys
 from tests.support import contents, numbers, post, write
@@ -31,11 +31,6 @@ def send(page, path):
 def upload(page, path):
     send(page, path)
     expect(page.locator(".result:visible")).to_be_visible()
-
-
-def pixels(page):
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return page.locator("canvas:visible").evaluate("canvas => canvas.toDataURL()")
 
 
 def tab_to(page, target):

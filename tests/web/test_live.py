@@ -11,22 +11,12 @@ def messages(client, files, **fields):
         return [json.loads(line) for line in answer.text.splitlines()]
 
 
-def test_slices_come_first_then_each_card_then_the_table(client):
+def test_progress_comes_first_then_the_results_and_only_then_the_slices(client, monkeypatch):
+    monkeypatch.setattr("groundglass.web.live.SLICES_UNASKED", 8)
     lines = messages(client, named(volume(5), "a{}") | named(volume(4, PatientID="2"), "b{}"))
-    assert [line.get("slice", next(iter(line))) for line in lines] == [
-        0,
-        1,
-        2,
-        3,
-        4,
-        "card",
-        0,
-        1,
-        2,
-        3,
-        "card",
-        "table",
-    ]
+    kinds = [next(kind for kind in ("slice", "results", "scale", "plane", "whole") if kind in line) for line in lines]
+    assert kinds == ["slice"] * 9 + ["results", "scale"] + ["plane"] * 5 + ["whole"]
+    assert lines[9]["following"] == [0]
 
 
 def test_a_browser_that_leaves_stops_the_reading(client, monkeypatch):

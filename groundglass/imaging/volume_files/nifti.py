@@ -37,11 +37,11 @@ def layout_of(head: bytes, name: str) -> Layout:
     )
 
 
-def written(labels: Array, grid: Grid) -> bytes:
-    """A label map as a .nii.gz file."""
-    image = nibabel.Nifti1Image(labels, None)
+def written(voxels: Array, grid: Grid, intent: str = "label") -> bytes:
+    """As a .nii.gz file."""
+    image = nibabel.Nifti1Image(voxels, None)
     image.header.set_xyzt_units("mm")
-    image.header.set_intent("label")
+    image.header.set_intent(intent)
     image.set_qform(grid.affine, "scanner" if grid.placed else "unknown")
     image.set_sform(grid.affine, "scanner" if grid.placed else "unknown")
     with gzip.GzipFile(fileobj=(packed := io.BytesIO()), mode="wb", compresslevel=3, mtime=0) as stream:

@@ -35,7 +35,7 @@ OUT_OF_DATE = (
     "This page is out of date: someone else may have logged in since it was opened. Reload it, and try again. "
     "(It failed the CSRF check.)"
 )
-UNASKED = {"login.state", "entries.delivery"}
+UNASKED = {"login.state", "entries.delivery", "entries.planes"}
 """Pages ask these of their own accord, so a GET of one does not keep a login going."""
 DOORS = {"login.log_in", "login.log_out"}
 """These work from any of our own pages, however old its CSRF token."""

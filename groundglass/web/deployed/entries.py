@@ -3,19 +3,22 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from flask import Blueprint, Response, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from groundglass.errors import Missing
 from groundglass.reading.results import Result
-from groundglass.records import audit, deliveries, feedback, history
-from groundglass.records.tables import Entry
-from groundglass.web.deployed.site import actor, database
+from groundglass.records import audit, deliveries, feedback, history, scans
+from groundglass.records.tables import Entry, now
+from groundglass.web.deployed.site import actor, database, site_of
 from groundglass.web.downloads import attachment, zipped
+from groundglass.web.live import for_the_viewer, streamed
 
 blueprint = Blueprint("entries", __name__, url_prefix="/history")
 blueprint.add_app_template_filter(deliveries.state_of, "delivery_state")
+STORING = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,14 @@ class Kept:
 
     entry: Entry
     superseded: Sequence[Entry]
+    has_scan: bool
 
 
 @blueprint.app_template_global()
 def kept(result: Result) -> Kept:
     entry = history.entry_of(database(), actor(), str(result.id))
-    return Kept(entry, history.superseded_by(database(), actor(), entry.id) if entry.corrects else ())
+    superseded = history.superseded_by(database(), actor(), entry.id) if entry.corrects else ()
+    return Kept(entry, superseded, scans.is_kept(database(), entry.id))
 
 
 @blueprint.get("/<key>")
@@ -43,6 +48,7 @@ def show(key: str) -> ResponseReturnValue:
         number=0,
         given=feedback.given(database(), actor(), entry),
         typed=typed if typed.get("key") == key else None,
+        reports=history.reports_of(database(), entry),
         diagnoses=feedback.DIAGNOSES,
         may_delete=history.may_delete(actor(), entry),
     )
@@ -61,7 +67,7 @@ def cards() -> ResponseReturnValue:
 @blueprint.post("/<key>/exported/<any(print, copy, json, csv):how>")
 def exported(key: str, how: str) -> ResponseReturnValue:
     """The page makes these from what it already holds, once the audit trail has taken note."""
-    history.note_export(database(), actor(), key, how)
+    history.note_export(database(), actor(), key, how, request.form.get("report", ""))
     return "", 204
 
 
@@ -71,9 +77,22 @@ def choose_point(key: str) -> ResponseReturnValue:
     return "", 204
 
 
+@blueprint.get("/<key>/planes")
+def planes(key: str) -> ResponseReturnValue:
+    """A reading's slices are stored just after its verdict, so for a new one the answer may be to ask again."""
+    entry, days = history.entry_of(database(), actor(), key), site_of().settings.viewer_days
+    if scale := scans.scale_of(database(), key):
+        return streamed(for_the_viewer(0, scale, scans.planes_of(database(), key)))
+    if days and now() - entry.created < STORING:
+        return {"message": "The others are still being stored.", "again": True}
+    return {"message": "The history does not have the others."}
+
+
 @blueprint.get("/<key>/dicom")
 def dicom(key: str) -> Response:
-    return attachment(zipped(deliveries.download(database(), actor(), key)), f"dicom-results-{key[:8]}.zip")
+    from groundglass.pacs import keeping
+
+    return attachment(zipped(keeping.results_of(database(), actor(), key)), f"dicom-results-{key[:8]}.zip")
 
 
 @blueprint.get("/<key>/delivery")
