@@ -1,41 +1,74 @@
-"""`python -m benchmarks.page FOLDER`: a study stretched to 300 slices, in Chromium."""
+"""`python -m benchmarks.page FOLDER`: a study stretched to 300 slices, in Chromium, against one deployed worker."""
 
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.server import NAME, worker
 from benchmarks.studies import originals_in, stretched
 
-SHOWN = """() => new Promise((done) => {
-  const observer = new MutationObserver(() => requestAnimationFrame(() => {
-    const [request] = performance.getEntriesByType("resource").filter(({ name }) => name.endsWith("/live"));
-    done([performance.now() - request.responseEnd, request.duration]);
-  }));
-  observer.observe(document.body, { subtree: true, attributeFilter: ["data-painted"] });
+SLICES, READINGS, FRAMES = 300, 3, 240
+READ = """async () => {
+  const until = async (selector) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+    return performance.now() - began;
+  };
+  performance.clearResourceTimings();
+  const began = performance.now();
   document.querySelector("#upload [type=submit]").click();
-})"""
-SCROLLED = """async () => {
+  const times = [await until("[data-painted]"), await until("[data-planes=here]")];
+  const request = () => performance.getEntriesByType("resource").find(({ name }) => name.endsWith("/live"));
+  while (!request()) await new Promise((done) => setTimeout(done, 50));
+  return [...times, request().transferSize];
+}"""
+JSON_ALONE = """async () => {
+  const began = performance.now();
+  const body = new FormData(document.getElementById("upload"));
+  await (await fetch("/api/v1/readings", { method: "POST", body })).text();
+  return performance.now() - began;
+}"""
+MOVE = """async ([plane, windowing, frames]) => {
   const canvas = document.querySelector("canvas");
-  const frame = () => new Promise(requestAnimationFrame);
-  canvas.dispatchEvent(new KeyboardEvent("keydown", { key: "Home", bubbles: true }));
-  await new Promise((done) => setTimeout(done, 200));
-  const frames = [];
-  for (let step = 0; step < 299; step++) {
-    canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: 120, cancelable: true }));
-    frames.push([await frame(), Number(canvas.dataset.painted)]);
+  const press = (key) => canvas.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  const level = document.querySelector("[data-window=level]");
+  for (const key of [plane, "Home", "PageDown", "PageDown", "PageDown"]) press(key);
+  const began = await new Promise(requestAnimationFrame);
+  let now;
+  for (let frame = 0; frame < frames; frame++) {
+    if (windowing) Object.assign(level, { value: 2 * frame - 600 }).dispatchEvent(new Event("input"));
+    else press("ArrowDown");
+    now = await new Promise(requestAnimationFrame);
   }
-  return frames;
+  return (1000 * frames) / (now - began);
 }"""
 
 
+def report(page: Page) -> None:
+    runs, alone = [], []
+    for _ in range(READINGS):
+        alone.append(page.evaluate(JSON_ALONE))
+        # The worker stores that reading's slices before it takes the connection's next request.
+        page.evaluate("fetch('/healthz')")
+        runs.append(page.evaluate(READ))
+    verdict, whole, size = map(statistics.median, zip(*runs, strict=True))
+    print(f"The verdict and its first slice: {verdict / statistics.median(alone):.2f} times the API's JSON alone")
+    print(f"Every slice: {whole / verdict:.2f} times the verdict. From the server: {size / 1e6:.1f} MB")
+    moves = {"Axial": ("a", False), "Coronal": ("c", False), "Sagittal": ("s", False), "Windowing": ("a", True)}
+    for name, move in moves.items():
+        print(f"{name}: {page.evaluate(MOVE, [*move, FRAMES]):.0f} frames a second")
+
+
 def main(study: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder, worker() as server, sync_playwright() as playwright:
-        for name, content in stretched(originals_in(study), 300).items():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        worker(GROUNDGLASS_VIEWER_DAYS="30") as server,
+        sync_playwright() as playwright,
+    ):
+        for name, content in stretched(originals_in(study), SLICES).items():
             Path(folder, name).write_bytes(content)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
@@ -44,11 +77,7 @@ def main(study: Path) -> None:
         page.get_by_label("Password").fill(server.password)
         page.get_by_role("button", name="Log in").click()
         page.get_by_label("whole folder").set_input_files(folder)
-        shown, request = page.evaluate(SHOWN)
-        times, painted = np.array(page.evaluate(SCROLLED)).T
-    print(f"Verdict and first slice: {shown:.0f} ms after the server's last byte, {shown / request:.0%} of the request")
-    rate = 1000 * (len(times) - 1) / (times[-1] - times[0])
-    print(f"Scrolling: {rate:.1f} frames a second, and {len(set(painted))} of {len(painted)} slices drawn")
+        report(page)
 
 
 if __name__ == "__main__":

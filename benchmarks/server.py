@@ -37,9 +37,11 @@ class Worker:
 
         def post() -> None:
             with requests.Session() as session:
-                answer = session.send(request)
-            if answer.status_code != status:
-                raise RuntimeError(f"{route} answered {answer.status_code}: {answer.text[:300]}")
+                answer = session.send(request, stream=True)
+                if answer.status_code != status:
+                    raise RuntimeError(f"{route} answered {answer.status_code}: {answer.text[:300]}")
+                # The viewer's slices follow the page's results, and `benchmarks.page` times those.
+                any(line.startswith(b'{"results"') for line in answer.iter_lines(2**20))
 
         return post
 
@@ -56,7 +58,8 @@ def worker(**environment: str) -> Iterator[Worker]:
         address, password = f"sqlite:///{folder}/records.sqlite3", secrets.token_urlsafe()
         accounts.add(Database(address), NAME, password, "clinician")
         command = [sys.executable, "-m", "gunicorn", "--workers=1", f"--bind=fd://{listener.fileno()}", "wsgi:app"]
-        own = {"GROUNDGLASS_DATABASE_URL": address, "GROUNDGLASS_MODEL_STORE": folder}
+        # Or storing one reading's slices would be timed with the next.
+        own = {"GROUNDGLASS_DATABASE_URL": address, "GROUNDGLASS_MODEL_STORE": folder, "GROUNDGLASS_VIEWER_DAYS": "0"}
         with subprocess.Popen(
             command,
             pass_fds=[listener.fileno()],

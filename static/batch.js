@@ -1,6 +1,7 @@
 // One upload's results, and the form that they were read from. That form never changes: whatever has been chosen on
 // the page since, another series or a download is asked for with the same files and the study's place among them.
 import { body, parsed, post } from "./posting.js";
+import { hasUnsavedReport } from "./report.js";
 import { Result } from "./result.js";
 import { send } from "./send.js";
 import { wireTable } from "./studies.js";
@@ -69,7 +70,8 @@ export class Batch {
     const { operating_point: point, operating_points: points } = result.reading;
     const stored = points.some(({ name }) => name === point.name);
     const place = this.results.indexOf(result);
-    return body(this.sent, { place, series, reading: result.id ?? "", operating_point: stored ? point.name : "" });
+    const rejected = series === result.series ? result.rejected.join(" ") : "";
+    return body(this.sent, { place, series, reading: result.id ?? "", rejected, operating_point: stored ? point.name : "" });
   }
 
   async download(result, kind) {
@@ -93,13 +95,22 @@ export class Batch {
 
   /** The other studies stay as they are, and so does this one unless the series can be read. */
   async readSeries(result, series) {
+    if (hasUnsavedReport(result.card)) throw new Error("The report has edits. Copy or print it, or discard them, first.");
     const [fresh] = (await Batch.read(this.formFor(result, series))).results;
     if (!fresh.wasRead) throw new Error(`That series was not read. ${fresh.headline}`);
     this.results[this.results.indexOf(result)] = Object.assign(fresh, { series, batch: this });
     result.show(false);
+    // Read alone, and with no history, it has not met the upload's other studies.
+    if (result.followUp && !fresh.entry && fresh.reading.coverage === "whole") await fresh.compareLike(result);
     result.card.replaceWith(fresh.card);
     result.row.replaceWith(fresh.row);
     if (this.open(this.place) === fresh) fresh.focus();
     this.announce("changed");
+    await this.reviseFollowers(fresh);
+  }
+
+  /** The studies that are compared with one that has changed. */
+  reviseFollowers(changed) {
+    return Promise.all(this.results.filter(({ followUp }) => followUp?.sibling === changed).map((result) => result.revise()));
   }
 }

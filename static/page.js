@@ -4,6 +4,7 @@ import { Batch } from "./batch.js";
 import { Choice } from "./choice.js";
 import { droppedFiles, namedFiles } from "./files.js";
 import { ask } from "./posting.js";
+import { hasUnsavedReport } from "./report.js";
 
 const ids = ["page", "upload", "results", "busy", "stage", "progress", "cancel", "problem", "announcement", "example"];
 // Found once, since an ended login takes them out of the document.
@@ -37,6 +38,7 @@ function show(shown, place = 0) {
 const entry = (opened) => ({ batch: batch.id, place: batch.place, kept: batch.kept, opened });
 
 async function read() {
+  if (hasUnsavedReport(view.results) && !confirm("Your edits to the report were not copied or printed. Discard them?")) return;
   request?.abort();
   const own = (request = new AbortController());
   say(choice.objection);

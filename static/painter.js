@@ -3,7 +3,7 @@ import { MISSING } from "./cuts.js";
 
 const PENS = { lung: ["#3db5ff", 1.25], opacity: ["#ffd400", 1.25], chosen: ["#ff5ad9", 2.5] };
 const MOST_ZOOM = 12;
-const VALUES = 4096;
+const VALUES = 4608;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Painter {

@@ -1,7 +1,7 @@
 // The report's text. It follows the findings until the clinician edits it, and after that is never overwritten unasked.
 
-const edited = new Set();
-addEventListener("beforeunload", (event) => edited.size && event.preventDefault());
+export const hasUnsavedReport = (root) => Boolean(root.querySelector("[data-unsaved]"));
+addEventListener("beforeunload", (event) => hasUnsavedReport(document) && event.preventDefault());
 
 export class Report {
   constructor(root) {
@@ -9,7 +9,7 @@ export class Report {
     this.basis = this.field.value;
     this.field.readOnly = false;
     this.field.addEventListener("input", () => {
-      edited.add(this);
+      root.toggleAttribute("data-unsaved", true);
       this.follow();
     });
     root.querySelector(".rewrite").addEventListener("click", () => {
@@ -30,15 +30,14 @@ export class Report {
   follow() {
     if (this.text === this.basis) {
       this.field.value = this.basis = this.made;
-      edited.delete(this);
+      this.root.removeAttribute("data-unsaved");
     }
     this.stale.hidden = this.basis === this.made;
     this.root.querySelector(".rewrite").hidden = this.text === this.made;
     this.root.querySelector(".printed").textContent = this.text;
-    if (!this.stale.hidden) this.root.open = true;
   }
 
   givenOut() {
-    edited.delete(this);
+    this.root.removeAttribute("data-unsaved");
   }
 }

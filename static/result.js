@@ -1,12 +1,13 @@
-// One result's card: ties the viewer, the chart, the key slices and the buttons together.
+// One result's card: its viewer, its report, its edits and its downloads.
 // Every verdict comes from the server; choosing an operating point only shows another of them.
 // In the deployed app the history is told of that choice, and nothing is exported until the audit trail has it.
 import { followDelivery } from "./delivery.js";
-import { key } from "./gestures.js";
+import { FollowUp } from "./follow-up.js";
 import { Planes } from "./planes.js";
-import { ask, post, postAndBlock, save } from "./posting.js";
+import { ask, parsed, post, postAndBlock, save } from "./posting.js";
 import { attempt, say } from "./problems.js";
 import { Report } from "./report.js";
+import { wireSlices } from "./slices.js";
 import { Viewer } from "./viewer.js";
 
 let onScreen = null;
@@ -18,11 +19,19 @@ export class Result {
     Object.assign(this, { card, batch, entry, id: entry?.split("/").pop(), series: "", told: Promise.resolve() });
     this.row = document.importNode(card.querySelector("template.row").content.firstElementChild, true);
     this.planes = new Planes();
+    this.first = card.querySelector("script")?.textContent;
+    if (this.wasRead) this.report = new Report(card.querySelector(".report"));
+    const priors = card.querySelector(".follow-up");
+    if (priors) this.followUp = new FollowUp(this, priors);
   }
 
   /** Parsed when it is first wanted, since an upload may hold hundreds of studies. */
   get reading() {
-    return (this.parsed ??= JSON.parse(this.card.querySelector("script").textContent));
+    return (this.parsed ??= JSON.parse(this.first));
+  }
+
+  get rejected() {
+    return (this.reading.rejected_lesions ?? []).map(({ number }) => number);
   }
 
   /** Has the planes fetched and decoded, until `planes.sleep()`. */
@@ -42,10 +51,59 @@ export class Result {
 
   /** Tells the history, if there is one. In turn, so that it ends as the screen does. */
   tell(what, fields) {
-    const { entry } = this;
-    const told = this.told.then(() => entry && post(`${entry}/${what}`, fields));
-    this.told = told.catch(() => {});
-    return told;
+    return this.inTurn(() => this.entry && post(`${this.entry}/${what}`, fields));
+  }
+
+  inTurn(work) {
+    const done = this.told.then(work);
+    this.told = done.catch(() => {});
+    return done;
+  }
+
+  /** Has the server make the card anew, after a lesion to `reject` or `restore` or for another prior study. */
+  revise(edit = {}) {
+    return this.inTurn(async () => {
+      const fields = { place: this.batch.results.indexOf(this), prior: this.followUp?.chosen ?? "" };
+      const asked = this.entry ? post(`${this.entry}/card`, fields, edit) : post(this.batch.routes.card, fields, this.allThatIsChosen(edit));
+      this.take(parsed(await (await asked).text()));
+      if (this.followUp?.open) await this.followUp.show(true);
+    });
+  }
+
+  /** For a server that keeps nothing. */
+  allThatIsChosen({ reject, restore }) {
+    const rejected = [...this.rejected.filter((number) => number !== restore), reject ?? ""].join(" ");
+    const prior_reading = JSON.stringify(this.followUp?.sibling?.reading ?? null);
+    return { reading: this.first, rejected, operating_point: this.reading.operating_point.name, prior_reading };
+  }
+
+  /** The parts of a new card. The viewer and the report's text stay. */
+  take(fresh) {
+    const { card, reading } = this;
+    const scrolled = card.querySelector(".lesions")?.scrollTop;
+    for (const part of fresh.querySelectorAll("[data-part]")) card.querySelector(`[data-part="${part.dataset.part}"]`)?.replaceWith(part);
+    if (scrolled) card.querySelector(".lesions").scrollTop = scrolled;
+    this.row.replaceChildren(...fresh.querySelector("template.row").content.firstElementChild.children);
+    for (const name of Object.keys(reading)) delete reading[name];
+    Object.assign(reading, JSON.parse(fresh.querySelector("script").textContent));
+    this.points = [reading.operating_point, ...reading.operating_points];
+    this.showPoint((this.kept = reading.operating_point.name));
+    this.viewer?.move();
+  }
+
+  compareLike(other) {
+    const control = other.followUp.control.cloneNode(true);
+    control.querySelector("select").value = other.followUp.chosen;
+    this.card.querySelector("[data-part=changes]").before(control);
+    this.followUp = new FollowUp(this, control);
+    return attempt(control, control, () => this.revise());
+  }
+
+  async edit(button) {
+    const lesion = Number(button.value);
+    await this.revise({ [button.dataset.action]: lesion });
+    this.card.querySelector(`.lesions [value="${lesion}"]`).focus({ preventScroll: true });
+    await this.batch.reviseFollowers(this);
   }
 
   /** A print that the audit trail has not taken shows only why. */
@@ -76,50 +134,16 @@ export class Result {
     if (visible) onScreen = this;
     if (!this.wasRead || visible === Boolean(this.visible)) return;
     this.visible = visible;
+    this.followUp?.show(false);
     if (!visible) return this.planes.sleep();
     this.wake();
     if (this.viewer) return;
     this.kept = this.reading.operating_point.name;
     this.points = [this.reading.operating_point, ...this.reading.operating_points];
-    this.report = new Report(this.card.querySelector(".report"));
-    this.wireSlices();
+    this.viewer = new Viewer(this.card.querySelector(".viewer"), this.reading, this.planes);
+    wireSlices(this.card, this.viewer);
     this.wireControls();
     followDelivery(this.card);
-  }
-
-  wireSlices() {
-    const { card, reading } = this;
-    const chart = card.querySelector(".chart svg");
-    const slider = card.querySelector(".chart input");
-    const keys = card.querySelectorAll(".strip button");
-    const viewer = (this.viewer = new Viewer(card.querySelector(".viewer"), reading, this.planes));
-    viewer.addEventListener("move", () => {
-      const { index } = viewer.cursor;
-      for (const button of keys) button.setAttribute("aria-current", Number(button.dataset.index) === index);
-      if (!chart) return;
-      chart.querySelector(".cursor").setAttribute("transform", `translate(${index})`);
-      slider.value = index;
-      slider.setAttribute("aria-valuetext", viewer.caption);
-    });
-    viewer.move();
-    // On the whole card, so that keys work as soon as a result shows.
-    card.addEventListener("keydown", (event) => key(viewer, event));
-    for (const button of keys) button.addEventListener("click", () => viewer.toSlice(Number(button.dataset.index)));
-    if (!chart) return;
-    slider.addEventListener("input", () => viewer.toSlice(Number(slider.value), {}, Math.sign(slider.value - viewer.cursor.index)));
-    const go = ({ clientX }) => {
-      const { left, width } = chart.getBoundingClientRect();
-      viewer.toSlice(Math.floor(((clientX - left) / width) * reading.slices.length));
-    };
-    const point = (event) => {
-      // A finger that lands on the chart may be scrolling the page, so only its tap counts.
-      if (!event.buttons || event.pointerType === "touch") return;
-      chart.setPointerCapture(event.pointerId);
-      go(event);
-    };
-    chart.addEventListener("click", go);
-    chart.addEventListener("pointerdown", point);
-    chart.addEventListener("pointermove", point);
   }
 
   wireControls() {
@@ -133,18 +157,22 @@ export class Result {
     const actions = {
       print: () => this.print(),
       copy: (button) => this.copy(button),
+      reject: (button) => this.edit(button),
+      restore: (button) => this.edit(button),
+      beside: () => this.followUp.show(!this.followUp.open),
       json: () => this.downloadJson(),
       series: () => this.readSeries(card.querySelector(".resend select")),
       dicom: async () => save(await batch.download(this, "dicom"), this.named("dicom-results.zip")),
       labels: async () => save(await batch.download(this, "labels"), this.named("labels.nii.gz")),
       kept: async (link) => save(await (await this.told.then(() => ask(link.href))).blob(), this.named("dicom-results.zip")),
     };
-    for (const button of card.querySelectorAll("[data-action]")) {
-      button.addEventListener("click", (event) => {
-        event.preventDefault();
-        attempt(button, button.parentElement, () => actions[button.dataset.action](button));
-      });
-    }
+    card.addEventListener("click", (event) => {
+      const button = event.target.closest("[data-action]");
+      if (!button) return;
+      event.preventDefault();
+      // The second click of a double click would land on Restore.
+      if (event.detail < 2) attempt(button, button.closest(".lesions") ?? button.parentElement, () => actions[button.dataset.action](button));
+    });
   }
 
   /** A download's name says whose study it is, and which series. */
@@ -178,7 +206,8 @@ export class Result {
   showPoint(name) {
     const { card, row } = this;
     const point = this.points.find((candidate) => candidate.name === name);
-    Object.assign(this.reading, { operating_point: point, verdict: point.verdict, summary: point.summary });
+    Object.assign(this.reading, { operating_point: point, verdict: point.verdict, summary: point.summary, category: point.category });
+    if (this.reading.severity) this.reading.severity.grade = point.grade;
     for (const part of [card, row].flatMap((root) => [...root.querySelectorAll("[data-point]")])) part.hidden = part.dataset.point !== name;
     for (const radio of card.querySelectorAll("[type=radio]")) radio.checked = radio.value === name;
     for (const released of card.querySelectorAll("[name=operating_point]")) released.value = name;

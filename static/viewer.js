@@ -204,7 +204,8 @@ export class Viewer extends EventTarget {
       const [column, row] = [Math.floor((x * cut.columns) / cut.width), Math.floor((y * cut.rows) / cut.height)];
       const value = column >= 0 && column < cut.columns ? cut.values[row * cut.columns + column] : undefined;
       const { step, offset } = this.planes.scale;
-      if (value !== undefined && value !== MISSING) text = `${signed(offset + step * value)}${step > 1 ? ` ±${step / 2}` : ""} HU`;
+      // Zero is the padding outside the field of view.
+      if (value && value !== MISSING) text = `${signed(offset + step * value)}${step > 1 ? ` ±${step / 2}` : ""} HU`;
     }
     this.root.querySelector(".value").textContent = text;
   }

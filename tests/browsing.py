@@ -103,7 +103,12 @@ def downloaded(page, name):
     return download(page, name).path().read_text("utf-8-sig")
 
 
+def open_model(page):
+    page.locator(".model:visible").evaluate("details => details.open = true")
+
+
 def choose_point(page, label):
+    open_model(page)
     page.locator("label:visible", has_text=label).click()
 
 

@@ -22,7 +22,7 @@ from groundglass.imaging.window import BLACK, WIDTH
 from groundglass.pools import in_order
 from groundglass.reading.study import Examined
 
-AIR, DENSEST = -1024, 3071
+DENSEST = 3071
 STEPS = (1, 2, 4, 6, 8, 12, 16, 24)
 BUDGET_BYTES, BUDGET_SLICES = 40_000_000, 300
 """Values are rounded to the finest step at which a study of up to that many slices fits."""
@@ -48,16 +48,16 @@ class Planes:
 
     def __init__(self, examined: Examined) -> None:
         self.examined = examined
-        self._slices: Sequence[Slice] = [item.slice for item in examined.slices]
+        self.slices: Sequence[Slice] = examined.scan.slices if examined.scan else ()
         self._encoded: dict[int, bytes] = {}
 
     @cached_property
     def scale(self) -> Scale:
-        if not (self.examined.volume and self.examined.volume.grid):
+        if not (self.examined.volume and self.examined.volume.hounsfield):
             return Scale(WIDTH / 255, BLACK, hounsfield=False, pixel_mm=None)
-        count, area = len(self._slices), self._slices[0].pixel_area
-        scales = [Scale(step, AIR, True, area and math.sqrt(area)) for step in STEPS]
-        samples = [self._slices[count * quarter // 4].hounsfield() for quarter in (1, 2, 3)]
+        count, area = len(self.slices), self.slices[0].pixel_area
+        scales = [Scale(step, BLACK, True, area and math.sqrt(area)) for step in STEPS]
+        samples = [self.slices[count * quarter // 4].hounsfield() for quarter in (1, 2, 3)]
 
         def fits(scale: Scale) -> bool:
             sizes = [len(encode(sample, scale, count)) for sample in samples]
@@ -67,12 +67,12 @@ class Planes:
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         """Each with its slice's index, outwards from the slice that the viewer shows first."""
-        result, scale, count = self.examined.result, self.scale, len(self._slices)
+        result, scale, count = self.examined.result, self.scale, len(self.slices)
         first = result.key_slices[0].index if result.status == "read" else 0
 
         def plane(index: int) -> bytes:
             if index not in self._encoded:
-                self._encoded[index] = encode(self._slices[index].hounsfield(), scale, count)
+                self._encoded[index] = encode(self.slices[index].hounsfield(), scale, count)
             return self._encoded[index]
 
         with ThreadPoolExecutor(THREADS, "planes") as pool:

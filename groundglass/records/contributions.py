@@ -5,7 +5,7 @@ import csv
 import hashlib
 import hmac
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -21,6 +21,7 @@ from groundglass.records.database import Database
 from groundglass.records.history import CONFLICT, result_of
 from groundglass.records.tables import Entry
 
+LESION = ("number", "side", "zone", "percent", "ml", "mean_hu", "peripheral", "key_slice", "x", "y")
 SPLITS = ("train", "train", "val", "test")
 """Drawn from the pseudonym, so that a held-out patient stays held out in every later export."""
 
@@ -30,6 +31,7 @@ def export(database: Database, folder: Path) -> Counter[str]:
     if folder.exists() and any(folder.iterdir()):
         raise ChoiceError(f"{folder} is not empty. Name a new folder, so that no withdrawn case stays in it.")
     secret, rows, cases = database.secret("pseudonyms").encode(), {}, Counter[str]()
+    edits: list[tuple[object, ...]] = []
     other = aliased(Entry)
     differs = exists().where(
         other.scan == Entry.scan, other.superseded_by.is_(None), other.diagnosis != Entry.diagnosis
@@ -50,18 +52,28 @@ def export(database: Database, folder: Path) -> Counter[str]:
         pseudonym = hmac.new(secret, patient.encode(), "sha256").hexdigest()[:16]
         split = SPLITS[int(pseudonym, 16) % len(SPLITS)]
         cases[split] += 1
+        edits += [
+            (pseudonym, entry.diagnosis, *(getattr(one, name) for name in LESION))
+            for one in reading.rejected_lesions or ()
+        ]
         for png in crops(reading):
             # Named by content, so that a scan which was read twice is written once.
             name = f"{hashlib.sha256(png).hexdigest()[:16]}.png"
             (folder / name).write_bytes(png)
             rows[name] = (name, entry.diagnosis, pseudonym, split)
-    with (folder / "index.csv").open("w", encoding="utf-8", newline="") as index:
-        csv.writer(index).writerows([("file", "label", "patient", "split"), *sorted(rows.values())])
+    _write(folder / "index.csv", ("file", "label", "patient", "split"), sorted(rows.values()))
+    if edits:
+        _write(folder / "rejected-lesions.csv", ("patient", "label", *LESION), dict.fromkeys(edits))
     return cases
 
 
+def _write(path: Path, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as table:
+        csv.writer(table).writerows([heading, *rows])
+
+
 def crops(reading: Reading) -> Iterator[bytes]:
-    """The key slices, which are all the pixels that the history has, cut to the lungs."""
+    """The key slices, which stay as long as the entry does, cut to the lungs."""
     for key in reading.key_slices:
         outlines = reading.slices[key.index].outlines
         if outlines and outlines.lung:

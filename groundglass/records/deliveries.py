@@ -19,13 +19,17 @@ LONGEST_WAIT_SECONDS = 60
 SENDER = Actor("(sender)")
 
 
-def release(database: Database, actor: Actor, key: str, point: str | None = None) -> None:
-    """`point` is the operating point on the clinician's screen. The files made for the others are dropped."""
+def release(
+    database: Database, actor: Actor, key: str, point: str | None = None, rejected: list[int] | None = None
+) -> None:
+    """`point` and the `rejected` lesions are as on the clinician's screen. The files for other points are dropped."""
     with history.opened(database, actor, key, alone=True) as (session, entry):
         if entry.superseded_by:
             raise ChoiceError("This reading is superseded, and was not released. Open the one that stands for it.")
         if entry.delivery is None:
             raise ChoiceError("This reading has no DICOM results to send.")
+        if rejected not in (None, entry.rejected):
+            raise ChoiceError("The findings were edited elsewhere after this page was opened. Reload it.")
         history.move_to_point(session, actor, entry, point or str(entry.operating_point))
         if entry.delivery == WAITING:
             if _clears_what_was_not_read(history.result_of(session, entry)):
@@ -97,6 +101,8 @@ def finish(database: Database, key: str, trouble: str | None) -> None:
         entry.trouble, entry.tries = trouble, entry.tries + 1
         if trouble:
             entry.next_try = now() + timedelta(seconds=min(2 ** min(entry.tries, 10), LONGEST_WAIT_SECONDS))
+        elif session.scalar(select(DicomResult.name).filter_by(entry_id=key, sent=False).limit(1)):
+            entry.next_try = now()  # An edit replaced the files while they were being sent.
         else:
             entry.delivery = SENT
             SENDER.did(session, "send", key)

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from groundglass.errors import ChoiceError, Missing
 from groundglass.imaging.studies import Patient, Study
+from groundglass.reading.findings import reject
 from groundglass.reading.results import Reading, Result
 from groundglass.reading.study import Examined
 from groundglass.records import audit, matching, scans, stored
@@ -22,6 +23,8 @@ from groundglass.records.errors import Denied
 from groundglass.records.points import at_each_point
 from groundglass.records.tables import RELEASED, SENT, WAITING, DicomResult, Entry, Report, StoredResult, now
 
+FilesByPoint = Mapping[str | None, Mapping[str, bytes]]
+"""DICOM results by operating point and then by name. Those under None hold at every point."""
 CONFLICT = "conflict"
 DELIVERIES = {
     WAITING: Entry.delivery == WAITING,
@@ -55,8 +58,7 @@ class Search:
 class Outgoing:
     """A reading's DICOM results, and whether they may go to the PACS with no clinician's release."""
 
-    files: Mapping[str | None, Mapping[str, bytes]] = field(default_factory=dict)
-    """By operating point and then by name. Those under None hold at every point."""
+    files: FilesByPoint = field(default_factory=dict)
     at_once: bool = False
     scan: scans.Rows | None = None
     """Stored with the entry, where nobody is waiting for the verdict."""
@@ -101,14 +103,18 @@ def add(session: Session, actor: Actor, entry: Entry, result: Result, outgoing: 
     session.add(entry)
     session.flush()
     session.add(StoredResult(entry_id=entry.id, version=stored.VERSION, content=stored.pack(result)))
-    session.add_all(
-        DicomResult(entry_id=entry.id, name=name, content=zlib.compress(content, 1), operating_point=point)
-        for point, files in outgoing.files.items()
-        for name, content in files.items()
-    )
+    add_files(session, entry, outgoing.files)
     if outgoing.scan:
         outgoing.scan.add(session, entry.id)
     actor.did(session, "reading" if result.status == "read" else "refusal", entry.id)
+
+
+def add_files(session: Session, entry: Entry, files: FilesByPoint) -> None:
+    session.add_all(
+        DicomResult(entry_id=entry.id, name=name, content=zlib.compress(content, 1), operating_point=point)
+        for point, own in files.items()
+        for name, content in own.items()
+    )
 
 
 def visible_to(actor: Actor) -> ColumnElement[bool]:
@@ -185,10 +191,11 @@ def superseded_by(database: Database, actor: Actor, key: str) -> Sequence[Entry]
         return session.scalars(query).all()
 
 
-def result_of(session: Session, entry: Entry) -> Result:
-    """At the operating point that was last chosen."""
-    result = _as_stored(session, entry)
-    return at_each_point(result)[str(entry.operating_point)] if result.status == "read" else result
+def result_of(session: Session, entry: Entry, rejected: Sequence[int] | None = None) -> Result:
+    """At the operating point that was last chosen, and without the lesions that were `rejected`."""
+    if (result := _as_stored(session, entry)).status == "refused":
+        return result
+    return reject(at_each_point(result)[str(entry.operating_point)], entry.rejected if rejected is None else rejected)
 
 
 def choose_point(database: Database, actor: Actor, key: str, name: str) -> None:
@@ -232,7 +239,7 @@ def remove(database: Database, actor: Actor, key: str) -> None:
 
 
 def remove_older(database: Database, days: int) -> None:
-    old = select(Entry.id).where(Entry.created < now() - timedelta(days=days)).limit(200)
+    old = select(Entry.id).where(Entry.created < now() - timedelta(days=days)).limit(10)
     while True:
         with database.begin() as session:
             if not (keys := session.scalars(old).all()):
@@ -273,5 +280,6 @@ def _scan_of(examined: Examined, study: Study) -> str:
     if study.patient and (study.uid or study.patient.id):
         facts = repr((study.uid, study.patient.id or study.patient.name, study.patient.study_date)).encode()
     else:
-        facts = examined.slices[len(examined.slices) // 2].slice.grey().tobytes()
+        slices = examined.scan.slices if examined.scan else ()
+        facts = slices[len(slices) // 2].grey().tobytes()
     return hashlib.sha256(facts).hexdigest()[:32]

@@ -30,6 +30,8 @@ class _Frame:
     view: View
     corner: Vector | None
     order: tuple[float, float, int, str]
+    frames: int
+    """In its file."""
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,15 @@ class PackedScan(BaseModel):
         if kept := item.frame:
             header = self.headers[kept.order[3]]
             file = File(item.file, "", len(header), partial(io.BytesIO, header))
-            pixels = Pixels(file, uid.ExplicitVRLittleEndian, len(header), 0, kept.view.shape, np.dtype(np.int16), 16)
+            pixels = Pixels(
+                file, uid.ExplicitVRLittleEndian, len(header), kept.frames, kept.view.shape, np.dtype(np.int16), 16
+            )
             frame = Frame(pixels, kept.index, kept.view, kept.corner, 1, 0, True, None, kept.order)
         return Slice(item.file, item.position, hounsfield, item.pixel_area, frame)
 
 
 def _packed(item: Slice) -> _Slice:
-    frame = _Frame(own.index, own.view, own.corner, own.order) if (own := item.frame) else None
+    frame = _Frame(own.index, own.view, own.corner, own.order, own.pixels.frames) if (own := item.frame) else None
     return _Slice(item.file, item.position, item.pixel_area, frame)
 
 

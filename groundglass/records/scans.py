@@ -58,7 +58,7 @@ def planes_of(database: Database, key: str) -> Iterator[tuple[int, bytes]]:
     own, sent = select(Plane.slice, Plane.content).filter_by(entry_id=key).order_by(Plane.turn).limit(AT_ONCE), 0
     while True:
         with database.begin() as session:
-            if not (some := session.execute(own.where(Plane.turn >= sent)).tuples().all()):
+            if not (some := session.execute(own.where(Plane.turn >= sent)).all()):
                 return
         sent += len(some)
         yield from some

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import BigInteger, ForeignKey, Index, MetaData, Text, text
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, Text, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 WAITING, RELEASED, SENT, WITHDRAWN = "waiting", "released", "sent", "withdrawn"
@@ -87,7 +87,7 @@ class Entry(Table):
     asked_by: Mapped[str]
     source: Mapped[str]
     patient_name: Mapped[str]
-    patient_id: Mapped[str]
+    patient_id: Mapped[str] = mapped_column(index=True)
     study_date: Mapped[str]
     study_time: Mapped[str] = mapped_column(default="")
     accession: Mapped[str]
@@ -123,6 +123,10 @@ class Entry(Table):
     """Results of an entry that it supersedes were released to the PACS."""
     late_images: Mapped[int] = mapped_column(default=0)
     """Images of its study that came too late to be read with the others."""
+    rejected: Mapped[list[int]] = mapped_column(JSON, default=list)
+    """The numbers of the lesions that clinicians rejected. The stored result stays the model's own."""
+    rejected_in_results: Mapped[list[int]] = mapped_column(JSON, default=list)
+    """The same, as it was when its DICOM results were made."""
 
 
 class StoredResult(Table):

@@ -9,7 +9,7 @@ from flask_talisman import Talisman
 
 from groundglass.logs import log_failure
 from groundglass.settings import Settings, bundled, read_settings
-from groundglass.web import api, example, exports, failures, filters, live, local, pacs, pages
+from groundglass.web import api, cards, example, exports, failures, filters, live, local, pacs, pages
 from groundglass.web.loading import Loader, reader_of
 from groundglass.web.uploads import UploadRequest, limit_the_body, outlast
 
@@ -57,7 +57,7 @@ def unguarded_app(settings: Settings) -> Flask:
         session_cookie_secure=False,
         strict_transport_security_include_subdomains=False,
     )
-    for part in (pages, live, api, example, exports, pacs, failures, filters):
+    for part in (pages, live, api, cards, example, exports, pacs, failures, filters):
         app.register_blueprint(part.blueprint)
     app.before_request(limit_the_body)
     app.after_request(outlast)

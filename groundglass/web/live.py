@@ -90,7 +90,7 @@ def _messages(events: Iterator[Message | Answer]) -> Iterator[Message]:
         else:
             yield event | {"study": len(answers)}
     read = {place: answer.planes for place, answer in enumerate(answers) if answer.planes}
-    totals = accumulate(len(planes.examined.slices) for planes in read.values())
+    totals = accumulate(len(planes.slices) for planes in read.values())
     following = [place for place, total in zip(read, totals, strict=True) if total <= SLICES_UNASKED] or [*read][:1]
     results, first = [answer.result for answer in answers], request.form.get(PLACE, 0, int)
     yield {"results": render_template("results.html", results=results, first=first), "following": following}

@@ -17,6 +17,8 @@ UNDONE = {
     "worklist.export": "The history was not exported.",
     "entries.exported": "The reading was not printed, copied or saved.",
     "entries.choose_point": "The operating point was not changed.",
+    "cards.revise": "The findings were not changed.",
+    "entries.revise": "The findings were not changed.",
     "entries.dicom": "The DICOM results were not downloaded.",
     "entries.confirm": "Your feedback was not saved.",
     "entries.withdraw": "The case was not withdrawn.",

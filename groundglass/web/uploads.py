@@ -1,9 +1,10 @@
 """From a multipart request to its readings, through one unlinked file."""
 
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from groundglass.errors import ChoiceError, Reason, Refusal
 from groundglass.imaging.files import File, Spool
+from groundglass.reading.findings import reject
 from groundglass.reading.planes import Planes
 from groundglass.reading.reader import Choices
 from groundglass.reading.results import Result
@@ -31,6 +33,7 @@ CHOICES = TypeAdapter(Choices)
 NO_FILE = "No file arrived. Send a scan in the multipart field named files, as curl -F files=@scan.zip does."
 LARGEST_FORM = 2**16
 """For every request but a multipart one with scans: any other body is parsed in memory."""
+LARGEST_READINGS = 2**26
 TAKE_SCANS = {"pages.predict", "live.predict", "api.readings", "exports.dicom", "exports.labels"}
 
 
@@ -78,7 +81,9 @@ class UploadRequest(Request):
 
 
 def limit_the_body() -> None:
-    if request.endpoint not in TAKE_SCANS or request.mimetype != "multipart/form-data":
+    if request.endpoint == "cards.revise":
+        request.max_content_length = request.max_form_memory_size = LARGEST_READINGS
+    elif request.endpoint not in TAKE_SCANS or request.mimetype != "multipart/form-data":
         request.max_content_length = LARGEST_FORM
 
 
@@ -107,8 +112,15 @@ def answer_request(watch: Watch | None = None) -> Iterator[Answer]:
 
 
 def examine_request() -> Iterator[Examined]:
-    """As `read_request`, with the slices, and with nothing put in the history."""
-    return _examine(_retrieval(), None)
+    """As `read_request`, with the slices, without the rejected lesions, and with nothing put in the history."""
+    rejected = rejected_lesions()
+    for examined in _examine(_retrieval(), None):
+        result = examined.result
+        yield replace(examined, result=reject(result, rejected)) if result.status == "read" else examined
+
+
+def rejected_lesions() -> list[int]:
+    return sorted(map(int, re.findall(r"[0-9]{1,6}", request.form.get("rejected", ""))))
 
 
 def _retrieval() -> "Retrieval | None":

@@ -79,3 +79,18 @@ def test_an_entry_scrolls_like_a_fresh_reading_and_later_between_its_key_slices(
     expect(page.get_by_text("Only the key slices")).to_be_visible()
     page.get_by_text("Report copied by first").click()
     expect(page.get_by_text("<b>As I signed it.</b>")).to_be_visible()
+
+
+@only_sqlite
+def test_a_reading_is_compared_only_with_an_earlier_study_that_its_clinician_may_see(hospital):
+    first, second = hospital.visit("first"), hospital.visit("second")
+
+    def page_of(client, day, **more):
+        return client.post(
+            "/predict", data=form(named(volume(12, StudyDate=day, StudyInstanceUID=f"1.{day}", **more)))
+        ).text
+
+    assert "Compare with" not in page_of(first, "20200401")
+    assert "Compare with" not in page_of(first, "20200405", PatientName="Another^One")
+    assert "Compare with" not in page_of(second, "20200409")
+    assert "CT of 2020-04-01, 10 days earlier" in page_of(first, "20200411")

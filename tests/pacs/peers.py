@@ -138,14 +138,14 @@ class Ward:
 class Desk:
     """The listener in this process, reading only when it is told to, and a clinician at the history."""
 
-    def __init__(self, ward, reader):
-        self.ward, self.clinician = ward, ward.hospital.visit("second")
+    def __init__(self, ward, reader, model="clear"):
+        self.ward, self.model, self.clinician = ward, model, ward.hospital.visit("second")
         self.listener = Listener(self.settings(), ward.database, reader, PacsSpool(ward.spool))
         self.entity = receiving.serve(self.listener.settings, self.listener.spool)
 
     def settings(self, **more):
         ward = self.ward
-        own = {"pacs_callers": "SCANNER", "pacs_model": "clear", "pacs_quiet_seconds": 1e-9}
+        own = {"pacs_callers": "SCANNER", "pacs_model": self.model, "pacs_quiet_seconds": 1e-9}
         return Settings(pacs_port=ward.port, pacs_spool=ward.spool, **own | more)
 
     def send(self, items):

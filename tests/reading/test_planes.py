@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from groundglass.imaging.files import Spool
-from groundglass.imaging.window import lung_window
+from groundglass.imaging.window import BLACK, lung_window
 from groundglass.reading import planes
 from groundglass.reading.planes import Planes, Scale, decode, encode
 from groundglass.reading.reader import Choices
@@ -24,7 +24,7 @@ def sent(reader):
 
 def test_values_are_exact_until_the_budget_makes_them_coarser(sent, monkeypatch):
     items = volume(4, "right")
-    truth = np.maximum([item.pixel_array for item in items], planes.AIR)
+    truth = np.maximum([item.pixel_array for item in items], BLACK)
     scale, values = sent(named(items))
     assert (scale.step, scale.pixel_mm, np.abs(values - truth).max()) == (1, pytest.approx(1.35), 0)
     monkeypatch.setattr(planes, "BUDGET_BYTES", 150_000)
@@ -38,6 +38,6 @@ def test_a_picture_keeps_its_greys_and_claims_no_hounsfield_units(sent):
 
 
 def test_the_extremes_survive_and_a_long_series_is_sent_smaller():
-    scale, board = Scale(1, planes.AIR, True, None), np.where(np.indices((600, 300)).sum(0) % 2, 1e6, -3000)
-    assert np.array_equal(decode(encode(board, scale, 1), scale), np.clip(board, planes.AIR, planes.DENSEST))
+    scale, board = Scale(1, BLACK, True, None), np.where(np.indices((600, 300)).sum(0) % 2, 1e6, -3000)
+    assert np.array_equal(decode(encode(board, scale, 1), scale), np.clip(board, BLACK, planes.DENSEST))
     assert planes.SIZES.unpack_from(encode(board, scale, 4000)) == (100, 200, 300, 600)

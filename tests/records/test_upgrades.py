@@ -9,11 +9,11 @@ from alembic import command, config
 from sqlalchemy import MetaData, create_engine, insert, select, text
 
 from groundglass.errors import ChoiceError, SetupError
-from groundglass.records import deliveries, history, stored
+from groundglass.records import accounts, deliveries, history, stored
 from groundglass.records.audit import OPERATOR
 from groundglass.records.database import Database
 from groundglass.records.tables import Diagnosis, Entry
-from tests.deployment import Hospital, bearer
+from tests.deployment import PASSWORD, Hospital, bearer
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def released(data, database_url, tmp_path):
             for table in tables.sorted_tables:
                 for row in old.execute(select(table)).mappings():
                     new.execute(insert(table), dict(row))
-            for table in ("audit", "credentials"):
+            for table in ("accounts", "audit", "credentials"):
                 new.execute(text(f"SELECT setval('{table}_id_seq', 1000)"))
     return database_url
 
@@ -38,11 +38,14 @@ def released(data, database_url, tmp_path):
 def test_the_released_database_answers_as_it_did(released, data, reader):
     hospital, answered = Hospital(released, reader), json.loads((data / "released/answers-1.json").read_text())
     answers = {answer["readings"][0]["id"]: answer for answer in answered}
+    accounts.add(hospital.database, "chief", PASSWORD, "admin")
     client, headers = hospital.app.test_client(), bearer(hospital.database, "clinician")
     assert {item["id"] for item in client.get("/api/v1/readings", headers=headers).json["readings"]} == answers.keys()
     for key, answer in answers.items():
         [then], [now] = answer["readings"], client.get(f"/api/v1/readings/{key}", headers=headers).json["readings"]
         assert holds(now, then)
+        page = hospital.visit("chief").get(f"/history/{key}")
+        assert then.get("summary", then.get("message")) in page.text
     with hospital.database.begin() as session:
         assert sorted(map(bool, session.scalars(select(Entry.diagnosis)))) == [False, True]
         assert session.scalars(select(Diagnosis.clinician)).all() == ["clinician"]

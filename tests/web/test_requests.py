@@ -73,7 +73,7 @@ def test_users_text_stays_text(client):
 def test_the_reason_for_a_withheld_verdict_is_beside_it_and_in_the_report_text(client):
     cut = {name: content[:9000] if name in ("3.dcm", "4.dcm") else content for name, content in FILES.items()}
     for files, reasons in (
-        (cut, ("part of the lungs may not have been read", "Unread images: 2.")),
+        (cut, ("part of the lungs may not have been read", "2 images were damaged or missing")),
         (named(volume(7, PatientAge="006Y")), ("The patient is under 18",)),
     ):
         page = client.post("/predict", data=form(files, threshold=1)).text
@@ -85,7 +85,7 @@ def test_the_reason_for_a_withheld_verdict_is_beside_it_and_in_the_report_text(c
 def test_a_refused_study_is_shown_with_its_patient(client):
     files = FILES | named([dataset(chest(), Modality="MR", PatientName="Other^One", PatientID="2")], "mr{}")
     page = client.post("/predict", data=form(files)).text
-    assert ("<td>Other One</td>" in page, "<strong>Other One</strong>" in page) == (True, True)
+    assert ("<td>Other One <" in page, "<strong>Other One</strong>" in page) == (True, True)
 
 
 def test_a_full_disk_is_the_servers_fault(client, monkeypatch):

@@ -118,6 +118,9 @@ def test_the_example_is_labelled_and_its_report_can_be_edited(visit):
     report.fill("My own words.")
     choose_point(page, "Few false positives")
     expect(page.get_by_text("changed since this text was edited")).to_be_visible()
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => document.getElementById('upload').requestSubmit())")
+    asked.value.dismiss()
     page.get_by_text("Copy report").click()
     expect(button(page, "Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == page.locator(".printed").text_content() == "My own words."

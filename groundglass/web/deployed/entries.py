@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from flask import Blueprint, Response, flash, redirect, render_template, request, session, url_for
+from flask import Blueprint, Response, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from groundglass.errors import Missing
-from groundglass.reading.results import Result
-from groundglass.records import audit, deliveries, feedback, history, scans
+from groundglass.reading.results import Reading, Result
+from groundglass.reading.study import Examined
+from groundglass.records import audit, deliveries, edits, feedback, history, scans
+from groundglass.records.priors import priors_of
 from groundglass.records.tables import Entry, now
+from groundglass.web.cards import FollowUp, card
 from groundglass.web.deployed.site import actor, database, site_of
 from groundglass.web.downloads import attachment, zipped
 from groundglass.web.live import for_the_viewer, streamed
+from groundglass.web.uploads import rejected_lesions
 
 blueprint = Blueprint("entries", __name__, url_prefix="/history")
 blueprint.add_app_template_filter(deliveries.state_of, "delivery_state")
@@ -35,6 +39,20 @@ def kept(result: Result) -> Kept:
     entry = history.entry_of(database(), actor(), str(result.id))
     superseded = history.superseded_by(database(), actor(), entry.id) if entry.corrects else ()
     return Kept(entry, superseded, scans.is_kept(database(), entry.id))
+
+
+@blueprint.before_app_request
+def offer_priors() -> None:
+    g.follow_up = _follow_up
+
+
+def _follow_up(reading: Reading, chosen: str | None) -> FollowUp:
+    entry = history.entry_of(database(), actor(), str(reading.id))
+    priors = {str(prior.id): prior for prior in priors_of(database(), actor(), entry, reading)}
+    following = FollowUp(priors, next(iter(priors), "") if chosen is None else chosen)
+    if following.prior:
+        audit.note(database(), actor(), "compare", following.chosen)
+    return following
 
 
 @blueprint.get("/<key>")
@@ -62,6 +80,21 @@ def cards() -> ResponseReturnValue:
         with contextlib.suppress(Missing):
             results.append(history.open_entry(database(), actor(), key)[1])
     return render_template("results.html", results=results)
+
+
+@blueprint.post("/<key>/card")
+def revise(key: str) -> ResponseReturnValue:
+    """Its card anew, with another prior study, or after one lesion is rejected or restored."""
+    for field, rejected in (("reject", True), ("restore", False)):
+        if lesion := request.form.get(field, 0, int):
+            edits.set_rejected(database(), actor(), key, lesion, rejected, _remade)
+    return card(history.open_entry(database(), actor(), key)[1])
+
+
+def _remade(examined: Examined, every_point: bool) -> history.FilesByPoint:
+    from groundglass.pacs.results import with_results_by_point
+
+    return with_results_by_point(examined, every_point)[1]
 
 
 @blueprint.post("/<key>/exported/<any(print, copy, json, csv):how>")
@@ -117,7 +150,8 @@ def withdraw(key: str) -> ResponseReturnValue:
 
 @blueprint.post("/<key>/release")
 def release(key: str) -> ResponseReturnValue:
-    deliveries.release(database(), actor(), key, request.form.get("operating_point"))
+    rejected = rejected_lesions() if "rejected" in request.form else None
+    deliveries.release(database(), actor(), key, request.form.get("operating_point"), rejected)
     return _back_to(key)
 
 
