@@ -15,8 +15,10 @@ from groundglass.models.store import StoredModel
 
 BLACK_GREY = 4
 SOLID_BLACK = 0.6
-LEAST_CONTRAST = 85
+LEAST_CONTRAST = 95
 """Grey levels from air to chest wall: about 150 in a lung window, and 60 over the whole Hounsfield range."""
+DARKEST_WALL = 175
+"""The chest wall's grey level is 190 or more in the lung windows in use, and 160 in one of −200/2000."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,9 @@ class Lungs:
         """Measured, since the network alone lets some solid black or washed-out lungs through."""
         image, lung = prepare(grey, self.frame, 4 * len(self.masks))[::4, ::4], self.masks[..., 0] > 0.5
         wall = (cv2.dilate(lung.view(np.uint8), np.ones((9, 9), np.uint8)) > 0) & ~lung
-        contrast = np.percentile(image[wall], 75) - np.percentile(image[lung], 10) if wall.any() else 0
-        return bool(np.mean(image[lung] < BLACK_GREY) < SOLID_BLACK and contrast >= LEAST_CONTRAST)
+        tissue, air = np.percentile(image[wall], 75) if wall.any() else 0, np.percentile(image[lung], 10)
+        bright = tissue >= max(DARKEST_WALL, air + LEAST_CONTRAST)
+        return bool(bright and np.mean(image[lung] < BLACK_GREY) < SOLID_BLACK)
 
     @property
     def crop(self) -> Box:

@@ -24,17 +24,48 @@ def volumes_of(examples: Sequence[Example]) -> list[Array]:
 
 def other_plane(volumes: Sequence[Array], rng: Rng) -> Grey:
     """A coronal or sagittal cut, or a projection like a radiograph or a localizer."""
-    volume, axis = volumes[int(rng.integers(len(volumes)))], int(rng.choice([1, 1, 2]))
-    if rng.random() < 0.7:
-        image = volume.take(int(SIDE * rng.uniform(0.3, 0.7)), axis)
-    else:
-        projection = volume[:, ::2].mean(1) if axis == 1 else volume[:, :, ::2].mean(2)
-        image = to_grey(255 * _stretched(projection) ** rng.uniform(0.6, 2))
-        image = 255 - image if rng.random() < 0.15 else image
-    image = resize(np.ascontiguousarray(image[:: rng.choice([1, -1])]), SIDE, int(SIDE * rng.uniform(0.6, 1)))
-    return np.pad(
-        image, ((int(rng.integers(25)), int(rng.integers(25))), (0, 0)), str(rng.choice(["edge", "constant"]))
-    )  # type: ignore[call-overload]
+    volume, axis = volumes[int(rng.integers(len(volumes)))], int(rng.choice([1, 1, 1, 2]))
+    cut = rng.random() < 0.45
+    image = volume.take(int(SIDE * rng.uniform(0.3, 0.7)), axis) if cut else _projected(volume, axis, rng)
+    if rng.random() < 0.6:
+        image = _around_chest(image, volume, axis, rng)
+    image = resize(np.ascontiguousarray(image[:: rng.choice([1, 1, -1])]), SIDE, int(SIDE * rng.uniform(0.65, 1.1)))
+    if not cut:
+        return _as_film(image, rng)
+    margins = ((int(rng.integers(25)), int(rng.integers(25))), (0, 0))
+    return np.pad(image, margins, "edge" if rng.random() < 0.5 else "constant")
+
+
+def _projected(volume: Array, axis: int, rng: Rng) -> Array:
+    """The lung window has cut off bone, which a radiograph shows."""
+    thinned = volume[:, ::2] if axis == 1 else volume[:, :, ::2]
+    return np.asarray(thinned.mean(axis, np.float32) + rng.uniform(0, 350) * (thinned > 252).mean(axis, np.float32))
+
+
+def _around_chest(image: Array, volume: Array, axis: int, rng: Rng) -> Array:
+    """Without most of the neck, the abdomen and the air at the sides."""
+    middle = volume[:, 3 * SIDE // 8 : 5 * SIDE // 8, SIDE // 4 : 3 * SIDE // 4]
+    air, body = (middle[:, ::2, ::2] < 130).mean(axis=(1, 2)), (volume[::4] > 160).mean(axis=(0, axis))
+    rows, columns = (np.flatnonzero(share >= 0.3 * share.max()) for share in (air, body))
+    above, below, aside = (
+        int(rng.uniform(0, 0.25) * length) for length in (len(rows), 2 * len(rows), len(columns) / 2)
+    )
+    return image[max(rows[0] - above, 0) : rows[-1] + below + 1, columns[0] + aside : columns[-1] - aside + 1]
+
+
+def _as_film(projection: Array, rng: Rng) -> Grey:
+    """With the ribs that slabs are too thick to show, opacities, and a film's range of tones."""
+    image = _stretched(np.clip(projection, *np.percentile(projection, [rng.uniform(0, 15), rng.uniform(55, 100)])))
+    rows, columns = np.indices(image.shape, np.float32)
+    across = np.abs(columns / SIDE - 0.5)
+    for bend in (rng.uniform(40, 200) * across**2, -rng.uniform(30, 90) * across):
+        ribs = np.sin(2 * np.pi * (rows - bend + 1.5 * field(rng, image.shape, 5)) / rng.uniform(10, 17))
+        image += (1 - image) * max(0, rng.uniform(-0.1, 0.22)) * np.clip(3 * ribs, 0, 1)
+    blots = field(rng, image.shape, int(rng.integers(5, 22))) - rng.uniform(0, 2)
+    image += (1 - image) * max(0, rng.uniform(-0.3, 0.5)) * np.clip(rng.uniform(1, 5) * blots, 0, 1)
+    darkest = rng.uniform(0, 80)
+    grey = to_grey(darkest + (rng.uniform(215, 265) - darkest) * np.clip(image, 0, 1) ** np.exp(rng.uniform(-0.7, 0.6)))
+    return 255 - grey if rng.random() < 0.12 else grey
 
 
 def other_window(grey: Grey, rng: Rng) -> Grey:
@@ -58,7 +89,8 @@ def other_window(grey: Grey, rng: Rng) -> Grey:
 
 def synthetic(rng: Rng) -> Grey:
     makers = (_scene, _collage, _collage, _collage, _blots, _blots, _page, _noise, _round_object, _round_object)
-    return makers[rng.integers(len(makers))](rng)
+    image = makers[rng.integers(len(makers))](rng)
+    return 255 - image if rng.random() < 0.2 else image
 
 
 def scrambled(grey: Grey, rng: Rng) -> Grey:

@@ -44,14 +44,14 @@ def finder_sampler(examples: Sequence[Example]) -> Draw:
 
     def draw(rng: Rng) -> list[tuple[Array, dict[str, Array]]]:
         example, choice = sampler.draw(rng), rng.random()
-        if choice < 0.1 and volumes:
+        if choice < 0.15 and volumes:
             example, kind = _replaced(example, out_of_distribution.other_plane(volumes, rng), UNKNOWN), "not-axial"
-        elif choice < 0.19:
+        elif choice < 0.23:
             source = windowed[rng.integers(len(windowed))]
             example, kind = replace(source, grey=out_of_distribution.other_window(source.grey, rng)), "wrong-window"
-        elif choice < 0.3:
+        elif choice < 0.34:
             example, kind = _replaced(example, out_of_distribution.synthetic(rng), 0), "not-chest-ct"
-        elif choice < 0.32:
+        elif choice < 0.36:
             example, kind = (
                 _replaced(example, out_of_distribution.scrambled(example.grey, rng), UNKNOWN),
                 "not-chest-ct",
