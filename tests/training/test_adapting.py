@@ -42,5 +42,5 @@ def test_the_adapted_model_is_compared_on_held_out_patients_and_served(how, case
     assert reading["probabilities"]["covid"] > 0.5
 
 
-def test_too_few_patients(train, phantoms):
-    assert "Too few patients" in train("adapt", phantoms, status=2)[1]
+def test_too_few_patients(train, elsewhere):
+    assert "Too few patients" in train("adapt", elsewhere, status=2)[1]

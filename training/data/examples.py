@@ -14,7 +14,7 @@ from groundglass.imaging.crop import Box, lung_box, resize
 from groundglass.imaging.volume import Volume
 from groundglass.imaging.volume_files import read_mask
 from groundglass.reading import slabs
-from groundglass.reading.masks import LUNG, OPACITY, TYPICAL
+from groundglass.reading.masks import LUNG, OPACITY
 from training.data.datasets import PICTURES
 from training.data.labels import POSITIVE
 from training.data.samples import Sample, opened, series_of
@@ -48,7 +48,8 @@ class Example:
 
     @property
     def typical(self) -> Array:
-        return self.masks[..., TYPICAL]
+        """Where a network that labelled it does not say what is typical, all opacity is."""
+        return self.masks[..., -1]
 
     @property
     def box(self) -> Box:
