@@ -24,6 +24,7 @@ from training.data.studies import Case
 from training.evaluation.metrics import NO_VERDICT, Scored
 
 REFUSED = "refused"
+NOTHING_TO_JUDGE = (Reason.NO_LUNG, Reason.NON_INFORMATIVE, Reason.NOT_CHEST_CT)
 THREADS = 4
 
 
@@ -80,7 +81,7 @@ def scored(predictions: Sequence[Prediction], manifest: Manifest) -> Scored:
         verdict = own.verdict
         if own.result.status == "read":
             rows.append(np.array([own.result.probabilities[name] for name in classes]))
-        elif manifest.non_informative and own.reason in (Reason.NO_LUNG, Reason.NON_INFORMATIVE):
+        elif manifest.non_informative and own.reason in NOTHING_TO_JUDGE:
             # The app answers a slice with nothing to judge by refusing it, whichever model noticed.
             rows.append(certain[classes.index(verdict := manifest.non_informative)])
         else:
