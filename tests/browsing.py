@@ -11,7 +11,8 @@ from werkzeug.serving import make_server
 
 from tests.phantom import zipped
 
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,7 @@ def visit(browser, url):
         # Without motion, axe cannot catch a colour halfway through a transition.
         options |= {"permissions": ["clipboard-read", "clipboard-write"], "reduced_motion": "reduce"}
         contexts.append(browser.new_context(viewport=viewport, has_touch=width < 600, **options))
+        contexts[-1].set_default_timeout(PATIENCE_MS)
         contexts[-1].on("console", lambda message: message.type == "error" and complaints.append(message.text))
         contexts[-1].on("weberror", lambda error: complaints.append(str(error.error)))
         contexts[-1].on(

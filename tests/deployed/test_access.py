@@ -51,7 +51,7 @@ def test_one_clinician_cannot_reach_anothers_reading(hospital):
         assert method == "OPTIONS" or other.open(path, method=method).status_code == 404, (method, path)
     for rule, method, path in routes(hospital.app):
         if method in ("GET", "POST") and not rule.arguments and path != "/logout":
-            text = other.open(path, method=method).text
+            text = other.open(path, method=method).data.decode(errors="replace")
             assert key not in text, path
             assert "Secret" not in text, path
     assert all("Secret Name" in client.get(f"/history/{key}").text for client in (owner, admin))
