@@ -5,6 +5,7 @@ Follows PS3.3 C.7.6.2 (Image Plane), C.8.2.1 (CT Image) and C.7.6.16 with C.8.15
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from groundglass.arrays import Array
 from groundglass.errors import Reason, Refusal
 from groundglass.imaging.dicom.header import Header
 from groundglass.imaging.dicom.pixels import Pixels, pixels_of
-from groundglass.imaging.dicom.values import number, numbers, written
+from groundglass.imaging.dicom.values import items, number, numbers, short, written
 from groundglass.imaging.geometry import Vector, View, is_axial
 from groundglass.imaging.unpacking import Unpacker
 from groundglass.imaging.window import BLACK, WIDTH
@@ -95,12 +96,12 @@ def frames_of(header: Header, unpacker: Unpacker) -> list[Frame]:
     _require_ct(header)
     _require_plain_slices(dataset)
     pixels = pixels_of(header, unpacker)
-    shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
+    shared = items(dataset, "SharedFunctionalGroupsSequence")[:1]
+    per_frame = items(dataset, "PerFrameFunctionalGroupsSequence")
     frames, refusal = [], Refusal(Reason.DAMAGED)
     for index in range(pixels.frames):
         try:
-            frames.append(_frame(pixels, index, dataset, [per_frame[index], shared] if per_frame else [shared]))
+            frames.append(_frame(pixels, index, dataset, [per_frame[index], *shared] if per_frame else shared))
         except Refusal as error:
             refusal = error
     if not frames:
@@ -121,7 +122,7 @@ def _require_ct(header: Header) -> None:
         ct = orientation is not None and "RescaleIntercept" in dataset and is_axial(orientation)
         ct = ct and not any(word in written(dataset, "ImageType") for word in ("SCREEN", "DOSE"))
     colour = re.match("RGB|YBR|PALETTE", written(dataset, "PhotometricInterpretation"))
-    if not ct or colour or (dataset.get("SamplesPerPixel") or 1) != 1:
+    if not ct or colour or (short(dataset, "SamplesPerPixel") or 1) != 1:
         what = f"This is {NOT_CT[modality]}, not a CT image. Send the axial series of a chest CT."
         raise Refusal(Reason.NOT_CT, what if modality in NOT_CT else "")
 
@@ -136,7 +137,7 @@ def _require_plain_slices(dataset: Dataset) -> None:
         raise Refusal(Reason.NO_HOUNSFIELD)
 
 
-def _frame(pixels: Pixels, index: int, dataset: Dataset, groups: list[Dataset]) -> Frame:
+def _frame(pixels: Pixels, index: int, dataset: Dataset, groups: Sequence[Dataset]) -> Frame:
     def holder(macro: str) -> Dataset:
         return next((group[macro][0] for group in groups if group and group.get(macro)), dataset)
 
@@ -170,10 +171,9 @@ def _rescale(holder: Dataset) -> tuple[float, float, bool]:
 def _padding(dataset: Dataset, pixels: Pixels, slope: float, intercept: float) -> tuple[int, int] | None:
     """The stored values that are padding yet would show white. Dark padding is left: real air shares its values."""
     bits, signed = pixels.bits, pixels.dtype.kind == "i"
-    declared = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    # Scanners mix up US and SS here, so only the bits are trusted.
+    declared = [short(dataset, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     half = 2 ** (bits - 1) if signed else 0
-    ends = [(value + half) % 2**bits - half for value in declared if isinstance(value, int)]
+    ends = [(value + half) % 2**bits - half for value in declared if value is not None]
     if ends and min(end * slope + intercept for end in ends) > BLACK + WIDTH:
         return min(ends), max(ends)
     # Undeclared: a small negative number in unsigned pixels would be denser than any metal.

@@ -9,7 +9,7 @@ from groundglass.errors import Reason, Refusal
 from groundglass.imaging.damage import refusing_damage
 from groundglass.imaging.dicom.frames import Frame, frames_of
 from groundglass.imaging.dicom.header import read_header
-from groundglass.imaging.dicom.values import number, numbers, written
+from groundglass.imaging.dicom.values import number, numbers, text, written
 from groundglass.imaging.files import File
 from groundglass.imaging.geometry import Vector
 from groundglass.imaging.patients import accession_of, age_of, patient_of, time_of
@@ -37,9 +37,9 @@ class Label:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Label":
-        description, series_number = str(dataset.get("SeriesDescription") or ""), number(dataset, "SeriesNumber")
+        description, series_number = text(dataset, "SeriesDescription"), number(dataset, "SeriesNumber")
         texts = (description.upper(), written(dataset, "BodyPartExamined").upper())
-        regions = [1 if CHEST.search(text) else -1 if ELSEWHERE.search(text) else 0 for text in texts]
+        regions = [1 if CHEST.search(words) else -1 if ELSEWHERE.search(words) else 0 for words in texts]
         return cls(
             written(dataset, "SeriesInstanceUID"),
             None if series_number is None else int(series_number),

@@ -13,7 +13,7 @@ from groundglass.errors import Reason, Refusal
 from groundglass.imaging.damage import refusing_damage
 from groundglass.imaging.dicom import codecs
 from groundglass.imaging.dicom.header import NATIVE, Header
-from groundglass.imaging.dicom.values import number
+from groundglass.imaging.dicom.values import number, short
 from groundglass.imaging.files import File
 from groundglass.imaging.unpacking import Unpacker
 
@@ -96,13 +96,14 @@ def pixels_of(header: Header, unpacker: Unpacker) -> Pixels:
         raise Refusal(Reason.UNSUPPORTED, "This DICOM's compression is not supported. Export it uncompressed.")
     if header.pixel_span is None:
         raise Refusal(Reason.DAMAGED)
-    shape, allocated = (int(dataset.Rows), int(dataset.Columns)), dataset.BitsAllocated
-    frames, bits = int(number(dataset, "NumberOfFrames") or 1), dataset.get("BitsStored") or allocated
+    rows, columns, allocated = (short(dataset, keyword) or 0 for keyword in ("Rows", "Columns", "BitsAllocated"))
+    shape, signed = (rows, columns), short(dataset, "PixelRepresentation")
+    frames, bits = int(number(dataset, "NumberOfFrames") or 1), short(dataset, "BitsStored") or allocated
     unpacker.allow_slice(shape)
-    if min(frames, *shape) < 1 or allocated not in (8, 16, 32) or not 0 < bits <= allocated:
+    if min(frames, *shape) < 1 or allocated not in (8, 16, 32) or not 0 < bits <= allocated or signed not in (0, 1):
         raise Refusal(Reason.DAMAGED)
     order = ">" if header.syntax == uid.ExplicitVRBigEndian else "<"
-    dtype = np.dtype(f"{order}{'ui'[dataset.PixelRepresentation]}{allocated // 8}")
+    dtype = np.dtype(f"{order}{'i' if signed else 'u'}{allocated // 8}")
     offset, length = header.pixel_span
     pixels, held = Pixels(file, header.syntax, offset, frames, shape, dtype, bits), min(length, file.size - offset)
     if held < frames * (pixels.frame_bytes if native else 16):
