@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from groundglass.imaging.synthetic import PIXEL_MM, SIDE
 from groundglass.models.manifest import PICTURE_KINDS
-from tests.phantom import SIDE, dataset
+from tests.phantom import dataset
 
-PIXEL_MM, LUNGS_MM, MARGIN_MM = 1.35, 180, 10
+LUNGS_MM, MARGIN_MM = 180, 10
 LUNGS = {"right": (72, 128), "left": (184, 128)}
 POSES = {
     "supine": ([1, 0, 0, 0, 1, 0], lambda image: image),
@@ -101,5 +102,6 @@ def thresholding(reader):
     own, model = copy.copy(reader), copy.copy(reader.classifiers["default"])
     own.finder, own.classifiers = copy.copy(reader.finder), {"default": model}
     own.finder._network, model._network = finder, classifier
-    model.manifest = model.manifest.model_copy(update={"slab_mm": 5})
+    model.manifest = model.manifest.model_copy(update={"slab_mm": 5, "size": 224})
+    own.finder.manifest = own.finder.manifest.model_copy(update={"size": 128})
     return own

@@ -96,7 +96,9 @@ def cite(reading: Reading, indices: Sequence[int]) -> str:
     """Slices by the numbers that a PACS shows, or else by their files or their order."""
     items = [reading.slices[index] for index in indices]
     series, several = _series(reading) and f"{_series(reading)}, ", "s" * (len(items) > 1)
-    if all(item.instance_number is not None for item in items):
+    # Some anonymisers give every image one number.
+    distinct = len({(item.instance_number, item.frame) for item in reading.slices}) == len(reading.slices)
+    if distinct and all(item.instance_number is not None for item in items):
         images = (f"{item.instance_number}{f' frame {item.frame}' if item.frame else ''}" for item in items)
         return f"{series}image{several} {_listed(images)}"
     if reading.series.hounsfield is False:

@@ -191,6 +191,8 @@ def test_the_report_cites_images_as_a_pacs_numbers_them(reading, examine):
     ) in words.findings
     framed = examine(named([enhanced(images()[::-1])])).result
     assert f"(series 1, image 140 frame {40 - lesion.key_slice})" in report(framed).findings
+    unnumbered = replace(reading, slices=[replace(item, instance_number=1) for item in reading.slices])
+    assert f"(series 1, slice {lesion.key_slice + 1} of 40 from the head)" in report(unnumbered).findings
 
 
 def test_the_report_states_unread_images_and_keeps_a_headers_text_on_its_line(examine):
