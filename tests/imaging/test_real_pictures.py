@@ -38,13 +38,11 @@ def test_a_mirrored_picture_keeps_its_verdict(slices, upright, everywhere):
     assert reading["verdict"] == upright["verdict"]
 
 
-@pytest.mark.xfail(strict=True, reason="The lung finder takes a wide window for a lung window.")
 def test_a_wide_window_is_refused(slices, everywhere):
     results = everywhere(pictures(np.interp(item, (-1200, 800), (0, 255)).round().astype(np.uint8) for item in slices))
     assert [result.get("reason") for result in results] == ["wrong-window"] * len(slices)
 
 
-@pytest.mark.xfail(strict=True, reason="The lung finder lets some through.")
 def test_pictures_that_were_never_windowed_are_refused(data, read):
     rows = list(csv.DictReader((data / "slices/mosmed/index.csv").read_text().splitlines()))[::4]
     results = read({row["file"]: (data / "slices/mosmed" / row["file"]).read_bytes() for row in rows})
