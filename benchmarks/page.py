@@ -5,22 +5,25 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import psutil
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.server import NAME, worker
+from benchmarks.server import NAME, Worker, worker
 from benchmarks.studies import originals_in, stretched
 
 SLICES, READINGS, FRAMES = 300, 3, 240
 READ = """async () => {
-  const until = async (selector) => {
-    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
-    return performance.now() - began;
-  };
+  const until = (selector) => new Promise((done) => {
+    const look = () => document.querySelector(selector) && done(performance.now() - began);
+    const attributeFilter = ["data-painted", "data-planes"];
+    new MutationObserver(look).observe(document.body, { subtree: true, attributeFilter });
+  });
   performance.clearResourceTimings();
   const began = performance.now();
   document.querySelector("#upload [type=submit]").click();
-  const times = [await until("[data-painted]"), await until("[data-planes=here]")];
+  const times = await Promise.all([until("[data-painted]"), until("[data-planes=here]")]);
   const request = () => performance.getEntriesByType("resource").find(({ name }) => name.endsWith("/live"));
   while (!request()) await new Promise((done) => setTimeout(done, 50));
   return [...times, request().transferSize];
@@ -47,19 +50,29 @@ MOVE = """async ([plane, windowing, frames]) => {
 }"""
 
 
-def report(page: Page) -> None:
-    runs, alone = [], []
-    for _ in range(READINGS):
-        alone.append(page.evaluate(JSON_ALONE))
-        # The worker stores that reading's slices before it takes the connection's next request.
-        page.evaluate("fetch('/healthz')")
-        runs.append(page.evaluate(READ))
+def report(page: Page, server: Worker) -> None:
+    def when_idle(script: str) -> Any:
+        """The worker stores a reading's slices after it has answered."""
+        while server.process.cpu_percent(0.5) > 2:
+            pass
+        return page.evaluate(script)
+
+    when_idle(JSON_ALONE)
+    alone, runs = zip(*((when_idle(JSON_ALONE), when_idle(READ)) for _ in range(READINGS)), strict=True)
+    when_idle("0")
     verdict, whole, size = map(statistics.median, zip(*runs, strict=True))
     print(f"The verdict and its first slice: {verdict / statistics.median(alone):.2f} times the API's JSON alone")
     print(f"Every slice: {whole / verdict:.2f} times the verdict. From the server: {size / 1e6:.1f} MB")
     moves = {"Axial": ("a", False), "Coronal": ("c", False), "Sagittal": ("s", False), "Windowing": ("a", True)}
     for name, move in moves.items():
-        print(f"{name}: {page.evaluate(MOVE, [*move, FRAMES]):.0f} frames a second")
+        before = _browser_seconds()
+        rate = page.evaluate(MOVE, [*move, FRAMES])
+        cost = 1000 * (_browser_seconds() - before) / FRAMES
+        print(f"{name}: {rate:.0f} frames a second, at {cost:.0f} ms of processor time each")
+
+
+def _browser_seconds() -> float:
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(True) if "chrom" in child.name())
 
 
 def main(study: Path) -> None:
@@ -77,7 +90,7 @@ def main(study: Path) -> None:
         page.get_by_label("Password").fill(server.password)
         page.get_by_role("button", name="Log in").click()
         page.get_by_label("whole folder").set_input_files(folder)
-        report(page)
+        report(page, server)
 
 
 if __name__ == "__main__":

@@ -29,10 +29,14 @@ export class Painter {
   /** A cut's values as a picture. */
   windowed({ values, columns, rows }, { step, offset }, { level, width }) {
     const { greys, buffer } = this;
-    const bytes = new Uint8ClampedArray(greys.buffer);
-    for (let value = 0; value < VALUES; value++) {
-      bytes.fill(255 * ((offset + step * value - level) / width + 0.5), 4 * value, 4 * value + 3);
-      bytes[4 * value + 3] = 255;
+    const asked = [step, offset, level, width].join();
+    if (asked !== this.tabled) {
+      this.tabled = asked;
+      const bytes = new Uint8ClampedArray(greys.buffer);
+      for (let value = 0, at = 0; value < VALUES; value++, at += 4) {
+        bytes[at] = bytes[at + 1] = bytes[at + 2] = 255 * ((offset + step * value - level) / width + 0.5);
+        bytes[at + 3] = 255;
+      }
     }
     if (buffer.width !== columns || buffer.height !== rows || !this.image) {
       Object.assign(buffer, { width: columns, height: rows });
