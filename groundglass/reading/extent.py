@@ -13,6 +13,8 @@ from groundglass.reading.scoring import Scan, SlabResult
 from groundglass.reading.slabs import steps_of
 
 SHORTEST_LUNGS_MM = 120
+LONGEST_STEP_MM = 60
+"""Slices further apart than this could miss a lobe, however evenly they lie."""
 GAP = 1.6
 """A step this many times those around it is a gap."""
 CLOSED_END = 0.2
@@ -50,7 +52,7 @@ def coverage_of(scan: Scan) -> Coverage:
     if len(scan.slices) == 1:
         return "slice"
     steps = steps_of(_lungs_and_neighbours(scan.slabs))
-    if steps is None or steps.sum() < SHORTEST_LUNGS_MM or _missing(steps):
+    if steps is None or steps.sum() < SHORTEST_LUNGS_MM or steps.max() > LONGEST_STEP_MM or _missing(steps):
         return "partial"
     ends = [slab.lung_share for slab in (scan.slabs[0], scan.slabs[-1]) if slab.score]
     return "whole" if max(ends, default=0) < CLOSED_END * max(slab.lung_share for slab in scan.slabs) else "partial"

@@ -25,7 +25,6 @@ def upright(slices, read):
     return read(pictures(map(lung_window, slices)), one_study=True)[0]
 
 
-@pytest.mark.xfail(strict=True, reason="The lung finder cannot tell which way up a picture lies.")
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_turned_picture_is_set_upright(turns, slices, upright, everywhere):
     [reading] = everywhere(pictures(np.rot90(lung_window(item), turns) for item in slices), one_study=True)

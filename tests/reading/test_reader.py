@@ -61,3 +61,7 @@ def test_any_classes_and_non_informative_slices(read, store):
     assert (reading["verdict"], list(reading["probabilities"])) == ("clear", ["covid", "flu", "clear", "blank"])
     assert reading["slices"][reading["key_slices"][0]["index"]]["informative"]
     assert read(named([dataset(chest(0.2))]), using=using, model="four")[0]["reason"] == "non-informative"
+
+
+def test_a_few_slices_far_apart_are_not_the_whole_chest(read):
+    assert [read(named(volume(count)))[0]["coverage"] for count in (3, 12)] == ["partial", "whole"]
