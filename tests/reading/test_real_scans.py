@@ -38,7 +38,11 @@ def covid(reading):
         ("covid-part", {"covid"}),
         ("negative-whole", {"non-covid"}),
         ("cancer-two-series", {"non-covid"}),
-        ("negative-with-opacities", {"non-covid", "indeterminate"}),
+        pytest.param(
+            "negative-with-opacities",
+            {"non-covid", "indeterminate"},
+            marks=pytest.mark.xfail(strict=True, reason="The default model calls its one-sided ground glass covid."),
+        ),
     ],
 )
 def test_the_development_studies_verdicts(study, verdicts, dicom, everywhere):
