@@ -30,7 +30,7 @@ def read_index(path: Path, source: str) -> list[Sample]:
     start, delimiter, columns = _header(path, lines)
     rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     samples: list[Sample] = []
-    scans: dict[str, list[str]] = {} if "file" in columns else _scans_beside(path)
+    scans = {} if "file" in columns else _scans_beside(path)
     for cells in rows:
         row = dict(zip(columns, (cell.strip() for cell in cells), strict=False))
         if not any(row.values()) or cells[0].startswith("#") or [_column(cell) for cell in cells] == columns:
@@ -62,7 +62,7 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
 
 def _scans_beside(table: Path) -> dict[str, list[str]]:
     """The folders and files beside a table, by each name that a table may know them by."""
-    scans = defaultdict(list)
+    scans: dict[str, list[str]] = defaultdict(list)
     for entry in sorted(table.parent.iterdir()):
         stem = entry.name if entry.is_dir() else re.sub(r"(\.\w+)?(\.gz)?$", "", entry.name, count=1)
         # A spreadsheet drops the zeros from 007.
