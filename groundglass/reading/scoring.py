@@ -147,13 +147,18 @@ class Scorer:
 
 
 def _trimmed(results: list[SlabResult]) -> list[SlabResult]:
-    """The lungs end where the finder last sees a chest, so that a sinus or the bowel does not stretch them."""
+    """Past the last slab that the finder calls a chest, a lung only narrows. What widens is stomach or bowel."""
+
+    def end(place: int, step: int) -> int:
+        while 0 <= place + step < len(results):
+            beyond = results[place + step]
+            if not beyond.score or beyond.lung_share > results[place].lung_share:
+                break
+            place += step
+        return place
+
     chest = [i for i, result in enumerate(results) if result.chest]
-    top, bottom = chest[0], chest[-1]
-    while top > 0 and results[top - 1].score:
-        top -= 1
-    while bottom + 1 < len(results) and results[bottom + 1].score:
-        bottom += 1
+    top, bottom = end(chest[0], -1), end(chest[-1], 1)
     return [result if top <= i <= bottom else replace(result, score=None) for i, result in enumerate(results)]
 
 
