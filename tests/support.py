@@ -21,6 +21,11 @@ def require(present, reason):
         (pytest.fail if os.environ.get("GROUNDGLASS_TESTS_REQUIRE_ALL") else pytest.skip)(reason)
 
 
+def missed(figure):
+    """Marks a target that the bundled model does not meet."""
+    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=figure)
+
+
 def contents(path):
     files = sorted(file for file in path.rglob("*") if file.is_file())
     return {file.relative_to(path).as_posix(): file.read_bytes() for file in files} or {path.name: path.read_bytes()}
