@@ -24,7 +24,7 @@ def test_a_browser_that_leaves_stops_the_reading(client, monkeypatch):
     monkeypatch.setattr(Pixels, "stored", lambda self, frame: decoded.append(frame) or stored(self, frame))
     pixels = chest()
     with client.post("/predict/live", data=form(named(dataset(pixels, z) for z in range(200)))) as answer:
-        assert json.loads(next(answer.response))["slice"] == 0
+        assert json.loads(next(answer.response))["slice"] == 4, "the last of the first slab"
     assert len(decoded) < 100
 
 
