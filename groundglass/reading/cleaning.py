@@ -1,10 +1,10 @@
 """Clean a scan's lungs in 3D: stomach, bowel, trachea and outside air are not joined to them."""
 
-import cc3d
 import cv2
 import numpy as np
 
 from groundglass.arrays import Array
+from groundglass.reading import regions
 
 SIDE = 96
 """Of the grid on which slabs are stacked."""
@@ -16,7 +16,8 @@ MINOR = 0.01
 
 def true_lung(stack: Array) -> Array:
     """From slabs × rows × columns of 0 and 1, the same with the strays removed and a cell's margin added."""
-    labels, count = cc3d.connected_components(stack, connectivity=6, return_N=True)
+    labels = regions.connected(stack)
+    count = int(labels.max())
     areas = np.stack([np.bincount(slab.ravel(), minlength=count + 1) for slab in labels])
     areas[:, 0] = 0
     sizes = areas.sum(axis=0)

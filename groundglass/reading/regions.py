@@ -1,4 +1,4 @@
-"""Measures of slabs that are stacked on one grid, shared by the study model's features and the findings."""
+"""Measures of slabs that are stacked on one grid, shared by the lungs' cleaning, the features and the findings."""
 
 import cc3d
 import cv2
