@@ -12,13 +12,15 @@ from groundglass.reading.verdicts import disease_name, percent
 
 LISTED = 5
 """Lesions that get a line of their own."""
-PERIPHERAL, CENTRAL = 0.75, 0.35
+PERIPHERAL, DEEP = 0.75, 0.35
 """Over half of a lung is within its outer third, so a share between these is no pattern."""
 NOTABLE_ML = 2
 STEADY_POINTS = 2
 SMALL_LUNG = 0.25
 """Of both lungs."""
 UNSEEN = "A mass, collapse or effusion may go unreported, or be counted as consolidation."
+UNEXPLAINED = "The cause is not assessed, and needs review."
+NOT_EXCLUDED = "Other disease, such as a tumour, is not excluded."
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,8 @@ def overview(reading: Reading) -> str:
     if lesions is None:
         return f"Opacities fill {amount}."
     if len(lesions) == 1:
-        return f"There is one opacity{_within(lesions)}, filling {amount}."
-    return f"There are {len(lesions)} opacities{_within(lesions)}, filling {amount}."
+        return f"One opacity was outlined{_within(lesions)}, filling {amount}."
+    return f"{len(lesions)} opacities were outlined{_within(lesions)}, filling {amount}."
 
 
 def severity(reading: Reading) -> str:
@@ -164,9 +166,11 @@ def _findings(reading: Reading) -> Iterator[str]:
 
 
 def _by_side(reading: Reading) -> Iterator[str]:
-    shares = [reading.involvement[side].percent for side in SIDES if side in reading.involvement]
-    if any(shares):
-        yield f"That is {_share(shares[0], 'none')} of the right lung and {_share(shares[1], 'none')} of the left."
+    # A lung's share rounds to nothing sooner than its lesions do.
+    with_lesions = {lesion.side for lesion in reading.lesions or ()}
+    parts = {side: reading.involvement[side].percent for side in SIDES if side in reading.involvement}
+    if shares := [f"{_share(part)} of the {side} lung" for side, part in parts.items() if part or side in with_lesions]:
+        yield f"That is {_listed(shares)}."
 
 
 def _pattern(reading: Reading) -> Iterator[str]:
@@ -193,8 +197,10 @@ def _impression(reading: Reading, prior: Reading | None) -> Iterator[str]:
     point, probability = reading.operating_point, percent(reading.probabilities[reading.positive])
     category = f" Category: {reading.category}." if reading.category else ""
     yield f"{reading.summary}.{category} {point.doubt or ''}"
-    unexplained = reading.lesions and reading.category in ("atypical", "negative")
-    yield f"{overview(reading)} {'The cause is not assessed, and needs review.' if unexplained else ''}"
+    if reading.category in ("atypical", "negative"):
+        yield f"{overview(reading)} {UNEXPLAINED if reading.lesions else ''} {NOT_EXCLUDED}"
+    else:
+        yield overview(reading)
     if prior:
         found = compare(prior, reading)
         yield f"Since {found.prior_date}, the extent of opacity {_trend(found.involvement['both'])}."
@@ -226,7 +232,8 @@ def _zones_of(lesion: Lesion) -> str:
 
 def _distribution(lesions: Sequence[Lesion]) -> str | None:
     share = _mean(lesions, [lesion.peripheral for lesion in lesions])
-    return "mainly peripheral" if share >= PERIPHERAL else "mainly central" if share <= CENTRAL else None
+    # Not "central", which means near the hilum.
+    return "mainly peripheral" if share >= PERIPHERAL else "mainly away from the pleura" if share <= DEEP else None
 
 
 def _kind(lesions: Sequence[Lesion], reading: Reading) -> str | None:
@@ -234,8 +241,13 @@ def _kind(lesions: Sequence[Lesion], reading: Reading) -> str | None:
         return None
     share = _mean(lesions, [lesion.consolidation or 0 for lesion in lesions])
     dense, dense_ml = _dense(reading), share * sum(lesion.ml or 0 for lesion in lesions)
+    if share >= 0.6:
+        return f"mostly {dense}"
+    # Averaged with the air around it, a small solid nodule measures as ground glass.
+    if all(lesion.ml is not None and lesion.ml < NOTABLE_ML for lesion in lesions):
+        return "too small to characterise"
     if share >= 0.2:
-        return f"mostly {dense}" if share >= 0.6 else f"partly ground glass and partly {dense}"
+        return f"partly ground glass and partly {dense}"
     # A mass inside a wide haze is little of it.
     return f"mostly ground glass{f' with {dense_ml:.0f} ml of {dense}' if dense_ml >= NOTABLE_ML else ''}"
 

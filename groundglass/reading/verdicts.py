@@ -115,7 +115,7 @@ class Evidence:
         if not self.unread.may_hide_lung:
             return None
         images = "1 image was" if self.unread.images == 1 else f"{self.unread.images} images were"
-        return f"{images} damaged or missing, so part of the lungs may not have been read."
+        return f"{images} missing or unreadable, so part of the lungs may not have been read."
 
     def _doubt(self, verdict: str, threshold: float) -> str | None:
         if disagree(self.manifest, self.members, threshold):

@@ -49,7 +49,7 @@ def test_a_real_study_whose_lungs_are_mostly_truncated(dicom, everywhere, tmp_pa
     [reading] = everywhere(spoiled)
     assert (reading["verdict"], reading["unread_images"]) == ("indeterminate", 19)
 
-    scan, why = str(write(spoiled, tmp_path / "scan")), "19 images were damaged or missing"
+    scan, why = str(write(spoiled, tmp_path / "scan")), "19 images were missing or unreadable"
     assert why in CliRunner().invoke(cli.main, ["read", scan]).stdout
     CliRunner().invoke(cli.main, ["read", scan, "--out", str(tmp_path / "out.csv")])
     [row] = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())

@@ -20,7 +20,7 @@ from groundglass.imaging.studies import Patient
 from groundglass.imaging.window import lung_window
 from groundglass.reading import spreadsheet
 from groundglass.reading.comparison import prior_of, same_patient
-from groundglass.reading.findings import at_point
+from groundglass.reading.findings import at_point, totalled
 from groundglass.reading.label_map import label_map
 from groundglass.reading.reader import Choices
 from groundglass.reading.results import as_json, from_json
@@ -184,15 +184,29 @@ def test_the_report_cites_images_as_a_pacs_numbers_them(reading, examine):
     assert list(words.sections) == ["Technique", "Comparison", "Findings", "Impression"]
     assert words.heading == "Phantom Synthetic, ID PH-1, 2020-04-01"
     assert "40 images 5 mm apart" in words.technique
-    assert "4 opacities in both lungs" in words.impression
+    assert "4 opacities were outlined in both lungs" in words.impression
     assert (
-        f"Lesion 1: right middle and lower zones, mainly central, mostly ground glass, {lesion.diameter_mm} mm across, "
-        f"{lesion.ml:.0f} ml, mean {lesion.mean_hu} HU (series 1, image {101 + lesion.key_slice})."
+        f"Lesion 1: right middle and lower zones, mainly away from the pleura, mostly ground glass, "
+        f"{lesion.diameter_mm} mm across, {lesion.ml:.0f} ml, mean {lesion.mean_hu} HU "
+        f"(series 1, image {101 + lesion.key_slice})."
     ) in words.findings
     framed = examine(named([enhanced(images()[::-1])])).result
     assert f"(series 1, image 140 frame {40 - lesion.key_slice})" in report(framed).findings
     unnumbered = replace(reading, slices=[replace(item, instance_number=1) for item in reading.slices])
     assert f"(series 1, slice {lesion.key_slice + 1} of 40 from the head)" in report(unnumbered).findings
+
+
+def test_the_report_names_a_lung_whose_only_lesion_rounds_to_nothing_and_does_not_characterise_it(reading):
+    tiny = replace(reading.lesions[3], percent=0.01, ml=0.6)
+    words = report(totalled(replace(reading, lesions=[reading.lesions[0], tiny]))).findings
+    assert "of the right lung and under 1% of the left lung." in words
+    assert re.search("Lesion 4: left middle zone, .*too small to characterise", words)
+    assert "left lung" not in report(reject(reading, [2, 4])).findings
+
+
+@pytest.mark.parametrize("lesions", [[], KNOWN[1:2]])
+def test_a_negative_impression_does_not_exclude_other_disease(examine, lesions):
+    assert "tumour, is not excluded" in report(examine(named(images(lesions)), threshold=1).result).impression
 
 
 def test_the_report_states_unread_images_and_keeps_a_headers_text_on_its_line(examine):
@@ -278,7 +292,10 @@ def test_the_command_line_compares_two_studies_of_one_upload(exact, reading, tmp
     reports = CliRunner().invoke(cli.main, ["read", str(tmp_path), "--report", "--threshold", "0"]).stdout
     assert reports.startswith(report(reading).text)
     assert "CT of 2020-04-01, 9 days earlier" in reports
-    assert "one opacity in the left lung" in CliRunner().invoke(cli.main, ["read", str(tmp_path / "b")]).stdout
+    assert (
+        "One opacity was outlined in the left lung"
+        in CliRunner().invoke(cli.main, ["read", str(tmp_path / "b")]).stdout
+    )
 
 
 def test_the_bundled_models_findings_add_up_on_every_interface(everywhere):

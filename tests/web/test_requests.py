@@ -73,7 +73,7 @@ def test_users_text_stays_text(client):
 def test_the_reason_for_a_withheld_verdict_is_beside_it_and_in_the_report_text(client):
     cut = {name: content[:9000] if name in ("3.dcm", "4.dcm") else content for name, content in FILES.items()}
     for files, reasons in (
-        (cut, ("part of the lungs may not have been read", "2 images were damaged or missing")),
+        (cut, ("part of the lungs may not have been read", "2 images were missing or unreadable")),
         (named(volume(7, PatientAge="006Y")), ("The patient is under 18",)),
     ):
         page = client.post("/predict", data=form(files, threshold=1)).text
