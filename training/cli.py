@@ -15,6 +15,7 @@ from training.recipes.papers.options import Options
 EXISTING = click.Path(exists=True, path_type=Path)
 COUNT, RATE = click.IntRange(1), click.FloatRange(0, min_open=True)
 PROBLEMS_SHOWN = 30
+VIEWS = 2
 
 data_argument = click.argument("data", nargs=-1, required=True, type=EXISTING)
 out_option = click.option("--out", type=FOLDER, help="Where the report goes.  [default: runs/COMMAND]")
@@ -33,9 +34,15 @@ SHARED = [
     click.option("--positive", help="The class that counts as disease.  [default: covid]"),
     click.option("--backbones", help="A,B,C, or all.  [default: the paper's list]"),
     click.option("--weights", default="auto", help="auto, keras, huggingface, random, or a folder."),
-    click.option("--paper", is_flag=True, help="The paper's own trio, scaling and class balance."),
+    click.option("--paper", is_flag=True, help="The paper's own trio, scaling, class balance and training."),
     click.option("--paper-scaling", is_flag=True, help="Feed every backbone 0 to 1, not its own range."),
     click.option("--balance", is_flag=True, help="Cut every class down to the smallest."),
+    click.option(
+        "--protocol",
+        default="both",
+        type=click.Choice(["both", "by-image", "by-patient"]),
+        help="How to split. by-image alone exports nothing.",
+    ),
     click.option("--crop", default="none", type=click.Choice(["none", "lungs"])),
     click.option("--size", default=224, type=click.IntRange(75, 1024), help="The side of a network's input."),
     click.option("--epochs", default=50, type=COUNT),
@@ -87,7 +94,7 @@ def main() -> None:
 def select(learning_rate: float | None, views: int | None, **chosen: Any) -> None:
     """Rank backbones on validation data and export the best three. Rate and views default to the paper's."""
     frozen = chosen["tune"] == "none"
-    views = (3 if frozen else 0) if views is None else views
+    views = (VIEWS if frozen else 0) if views is None else views
     _train(
         "select",
         "ednc" if frozen else "dvx",
@@ -98,11 +105,16 @@ def select(learning_rate: float | None, views: int | None, **chosen: Any) -> Non
 
 
 @main.command()
-@options(5, 1e-4, 3, *JOINS)
-@click.option("--join-learning-rate", default=1e-3, type=RATE, help="For the ensembles.")
+@options(5, 1e-4, VIEWS, *JOINS)
+@click.option(
+    "--join-learning-rate", type=RATE, help="For the ensembles.  [default: 0.001; for F-EDNC 0.0001, unless --paper]"
+)
 @click.option("--canet", is_flag=True, help="Also train CANet, from scratch: slow on a CPU. --paper implies it.")
-def ednc(canet: bool, **chosen: Any) -> None:
+def ednc(canet: bool, join_learning_rate: float | None, **chosen: Any) -> None:
     """Select three frozen backbones and train F-EDNC, FC-EDNC and O-EDNC on them."""
+    # Summed over F-EDNC's 40,000 inputs, none negative, Adam's first steps at 0.001 switch most units off for good.
+    fusion = join_learning_rate or (1e-3 if chosen["paper"] else 1e-4)
+    chosen |= {"join_learning_rate": join_learning_rate or 1e-3, "fusion_learning_rate": fusion}
     _train("ednc", "ednc", canet=canet or chosen["paper"], **chosen)
 
 
@@ -118,7 +130,7 @@ def dvx(**chosen: Any) -> None:
 
 
 @main.command()
-@options(1, 1e-4, 3)
+@options(1, 1e-4, VIEWS)
 @click.option("--members", help="A,B,C: networks in the store, as the members.")
 def consensus(**chosen: Any) -> None:
     """The weighted consensus of five classical members, or of --backbones, or of stored --members."""
@@ -184,11 +196,11 @@ def adapt(data: Path, out: Path | None, **chosen: Any) -> None:
     _report(figures, out)
 
 
-def _train(command: str, method: str, paper: bool, out: Path | None, work: Path | None, **chosen: Any) -> None:
-    from training.data.splits import SCHEMES, Scheme, make_splits
+def _train(command: str, method: str, out: Path | None, work: Path | None, **chosen: Any) -> None:
+    from training.data.splits import PROTOCOLS, SCHEMES, Scheme, make_splits
     from training.data.survey import survey
 
-    if paper:
+    if chosen["paper"]:
         chosen["backbones"] = chosen["backbones"] or table.TRIOS.get(method)
         chosen |= {"paper_scaling": True, "balance": chosen["balance"] or method == "ednc"}
     out = out or Path("runs", command)
@@ -202,7 +214,7 @@ def _train(command: str, method: str, paper: bool, out: Path | None, work: Path 
     )
     _list(corpus.problems)
     scheme = Scheme(*SCHEMES[method], run_options.repeats, folds=method == "dvx", balance=run_options.balance)
-    splits = make_splits(corpus, scheme, run_options.seed)
+    splits = make_splits(corpus, scheme, run_options.seed, PROTOCOLS[run_options.protocol])
 
     from training.recipes.papers.experiment import carry_out
     from training.recipes.papers.run import Run
@@ -220,12 +232,15 @@ def _list(problems: Sequence[str]) -> None:
 
 
 def _report(figures: dict[str, Any], out: Path) -> None:
-    from training.evaluation.rendering import interval, write_report
+    from training.data.splits import BY_IMAGE
+    from training.evaluation.rendering import as_published, interval, write_report
 
-    path = write_report(figures, out)
+    path, papers = write_report(figures, out), (figures.get("published") or {}).get("accuracies", {})
     for protocol in figures["protocols"]:
         click.echo(f"\nAccuracy, {protocol}")
         for name, model in figures["models"].items():
             if protocol in model["protocols"]:
-                click.echo(f"  {name:<28}{interval(model['protocols'][protocol]['metrics']['accuracy'])}")
+                ours, theirs = model["protocols"][protocol]["metrics"]["accuracy"], papers.get(name)
+                beside = f"  published: {as_published(theirs)}" if theirs and protocol == BY_IMAGE else ""
+                click.echo(f"  {name:<28}{interval(ours)}{beside}")
     click.echo("\n".join(["", *figures["warnings"], *figures["notes"], f"Report: {path}"]))

@@ -46,12 +46,11 @@ def check(train, read, store, phantoms, monkeypatch):
         return published[-1][1]
 
     monkeypatch.setattr(publishing, "_publish", publish)
-    # Only the first split's models are exported, and test_runs.py covers the others.
-    monkeypatch.setattr("training.data.splits.PROTOCOLS", ("by patient",))
 
     def run(command, *arguments):
         published.clear()
-        figures, _ = train(command, phantoms, *arguments)
+        # Only the first split's models are exported, and test_runs.py covers the others.
+        figures, _ = train(command, phantoms, *arguments, "--protocol", "by-patient")
         assert published
         for run, outcome in published:
             name, test = outcome.exported.name, outcome.split.test

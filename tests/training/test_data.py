@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from training.data.feeds import Feed, augmented
 from training.data.samples import Sample
 from training.data.splits import BY_IMAGE, BY_PATIENT, Scheme, make_splits
 from training.data.survey import Corpus, survey
+from training.engine.batches import from_feed
 from training.errors import TrainingError
 
 INDEX = (
@@ -115,7 +118,37 @@ def test_splits_never_leak(sizes, marked, folds, balance, seed):
         units = corpus.patients if split.protocol == BY_PATIENT else np.arange(len(corpus.samples))
         train, val, test = (set(units[part]) for part in (split.train, split.val, split.test))
         assert not (train & val or train & test or val & test)
-        assert all(corpus.samples[i].split != "test" for i in (*split.train, *split.val))
+        if split.exported or split.protocol == BY_PATIENT:
+            assert all(corpus.samples[i].split != "test" for i in (*split.train, *split.val))
+
+
+@given(SIZES, st.integers(1, 4))
+def test_by_image_takes_every_row_and_is_not_exported(sizes, marked):
+    corpus, scheme = corpus_of(sizes, marked), Scheme(0.2, 0.2, 2)
+    first, *others = make_splits(corpus, scheme, 0)
+    assert (first.protocol, first.exported) == (BY_PATIENT, True)
+    for split in [*others, *make_splits(corpus, scheme, 0, [BY_IMAGE])]:
+        assert not split.exported
+        assert sorted([*split.train, *split.val, *split.test]) == list(range(len(corpus.samples)))
+
+
+def test_with_too_few_patients_the_split_by_image_is_exported_and_sees_no_test_row():
+    samples = tuple(
+        Sample(Path(f"{label}{split}{i}"), label, "set", label + split, split)
+        for label in "ab"
+        for split in ("", "test")
+        for i in range(10)
+    )
+    [split] = make_splits(Corpus(samples, np.zeros(40, bool), ("a", "b"), 0, "", ()), Scheme(0.2, 0.2, 1), 0)
+    assert (split.protocol, split.exported) == (BY_IMAGE, True)
+    assert {samples[i].split for i in (*split.train, *split.val, *split.test)} == {""}
+
+
+def test_epochs_take_each_view_in_turn_and_validation_only_the_plain_one():
+    feed, rows = Feed("views", (1,), 2, lambda _, views: views[:, None]), np.arange(1)
+    training, validation = (from_feed(feed, rows, rows, seed) for seed in (0, None))
+    assert sorted(next(training.chunks(epoch))[0].item() for epoch in range(3)) == [0, 1, 2]
+    assert {next(validation.chunks(epoch))[0].item() for epoch in range(3)} == {0}
 
 
 @given(SIZES, st.sampled_from([BY_IMAGE, BY_PATIENT]))

@@ -10,9 +10,12 @@ from tests.support import ROOT
 from training.data.examples import UNKNOWN
 from training.data.feeds import Feed
 from training.engine import checkpoint, losses
+from training.engine.acceleration import accelerated
 from training.engine.batches import from_feed
-from training.engine.fit import Schedule, fit, fit_sampled
+from training.engine.fit import Schedule, Trainer, fit_sampled
 from training.engine.inference import apply
+from training.engine.optimisers import OPTIMISERS
+from training.engine.progress import Progress
 from training.networks import heads
 
 ROWS = np.random.default_rng(0).normal(size=(120, 4)).astype(np.float32)
@@ -34,7 +37,7 @@ def fitted(folder, noisy=False, fail_after=None, **schedule):
 
     feed = Feed("rows", (4,), 0, read)
     data = from_feed(feed, labels(noisy), TRAIN, seed=0), from_feed(feed, labels(noisy), VAL)
-    return fit("test", lambda: heads.joiner(4, 2), *data, Schedule(8, 0.05, **schedule), 0, folder)
+    return Trainer("test", lambda: heads.joiner(4, 2), Schedule(8, 0.05, **schedule), folder).fit(*data, 0)
 
 
 def test_a_fit_resumes_at_its_last_epoch(tmp_path, monkeypatch):
@@ -43,28 +46,64 @@ def test_a_fit_resumes_at_its_last_epoch(tmp_path, monkeypatch):
         fitted(tmp_path / "a", fail_after=9)
     resumed, whole = fitted(tmp_path / "a", fail_after=13), fitted(tmp_path / "b")
     assert resumed.history["loss"] == pytest.approx(whole.history["loss"])
-    assert resumed.network.get_weights()[0] == pytest.approx(whole.network.get_weights()[0])
+    assert resumed.load().get_weights()[0] == pytest.approx(whole.load().get_weights()[0])
 
 
 def test_patience_stops_early_and_keeps_the_best_epoch(tmp_path):
-    result = fitted(tmp_path, noisy=True, patience=3)
+    result = fitted(tmp_path, noisy=True, keep_best=True, patience=3)
     assert len(result.history["loss"]) == 4
-    loss = -np.log(apply(result.network, ROWS[VAL])[np.arange(40), labels(True)[VAL]]).mean()
+    loss = -np.log(apply(result.load(), ROWS[VAL])[np.arange(40), labels(True)[VAL]]).mean()
     assert loss == pytest.approx(result.history["val_loss"][0], abs=1e-4)
 
 
-def test_a_sampled_fit_takes_exactly_the_steps_asked_for(tmp_path):
-    built = []
+def small_network():
+    image = keras.Input((6, 6, 1))
+    x = keras.layers.BatchNormalization(momentum=0.5, scale=False)(keras.layers.Conv2D(3, 3, use_bias=False)(image))
+    x = keras.layers.Dropout(0.3)(keras.layers.Flatten()(keras.layers.ReLU()(x)))
+    return keras.Model(image, keras.layers.Dense(2, "softmax")(x))
 
+
+def test_a_fit_does_not_depend_on_what_its_trainer_fitted_before(tmp_path):
+    images = np.random.default_rng(0).normal(size=(120, 6, 6, 1)).astype(np.float32)
+    feed, schedule = Feed("images", (6, 6, 1), 0, lambda rows, _: images[rows]), Schedule(6, 0.05, patience=2)
+    data = from_feed(feed, labels(True), TRAIN, seed=0), from_feed(feed, labels(True), VAL)
+    used, new = (Trainer("test", small_network, schedule, tmp_path / name) for name in ("used", "new"))
+    first, second, alone = used.fit(*data, 0), used.fit(*data, 1), new.fit(*data, 1)
+    assert second.history["loss"] == pytest.approx(alone.history["loss"]) != first.history["loss"]
+    for one in (first, second):
+        assert used.apply(one, images) == pytest.approx(apply(one.load(), images), abs=1e-5)
+
+
+def test_the_fused_normalisation_trains_as_keras_own_does():
+    images = np.random.default_rng(0).normal(3, 2, size=(64, 6, 6, 1)).astype(np.float32)
+    plain = small_network()
+    twin = accelerated(plain, bfloat16=False)
+    assert twin(images, training=True).numpy() == pytest.approx(plain(images, training=True).numpy(), abs=1e-4)
+    for ours, theirs in zip(twin.get_weights(), plain.get_weights(), strict=True):
+        assert ours == pytest.approx(theirs, rel=2e-3)
+
+
+@pytest.mark.parametrize("name", OPTIMISERS)
+def test_a_fused_optimiser_steps_as_keras_own_does(name):
+    def after_steps(optimiser):
+        weights = keras.Variable(ROWS[0])
+        for gradient in ROWS[1:9]:
+            optimiser.apply([tf.constant(gradient)], [weights])
+        return weights.numpy()
+
+    theirs = after_steps(getattr(keras.optimizers, name)(0.1))
+    assert after_steps(OPTIMISERS[name](0.1)) == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_sampled_fit_takes_exactly_the_steps_asked_for(tmp_path, monkeypatch):
     def build():
         image = keras.Input((2, 2, 1))
-        built.append(
-            keras.Model(image, {"kind": keras.layers.Dense(2, dtype="float32")(keras.layers.Flatten()(image))})
-        )
-        return built[-1]
+        return keras.Model(image, {"kind": keras.layers.Dense(2, dtype="float32")(keras.layers.Flatten()(image))})
 
+    steps = []
+    monkeypatch.setattr(Progress, "on_train_end", lambda self, _: steps.append(int(self.model.optimizer.iterations)))
     fit_sampled("test", build, lambda rng: [(rng.random((2, 2)), {"kind": np.array(1)})], "", 199, 1e-3, 0, tmp_path)
-    assert int(built[0].optimizer.iterations) == 199
+    assert steps == [199]
 
 
 def test_unknown_targets_cost_nothing():
@@ -89,7 +128,7 @@ from tests.training.test_fit import ROWS, apply, fitted
 from training.engine import fit
 mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 fit.strategy = lambda: mirrored
-print(apply(fitted(pathlib.Path({str(tmp_path / "two")!r})).network, ROWS)[0, 0])
+print(apply(fitted(pathlib.Path({str(tmp_path / "two")!r})).load(), ROWS)[0, 0])
 """
-    alone = apply(fitted(tmp_path).network, ROWS)[0, 0]
+    alone = apply(fitted(tmp_path).load(), ROWS)[0, 0]
     assert float(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)) == pytest.approx(alone, abs=1e-3)

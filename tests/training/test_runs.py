@@ -1,6 +1,7 @@
 """The commands as a researcher uses them."""
 
 import json
+import os
 import random
 import re
 import subprocess
@@ -35,6 +36,8 @@ def test_a_report_has_three_protocols_and_stands_alone(train, phantoms, elsewher
     assert {row["against"] for row in figures["mann_whitney"]} >= {"ResNet18", "Histogram baseline"}
     html = (tmp_path / "out/report.html").read_text()
     assert not re.search(r'(src|href)="(?!data:)', html)
+    assert re.search(r"<th>F-EDNC</th>\s*<td>97.75%</td>", html)
+    assert len(re.findall(r"F-EDNC .*published: 97.75%", printed)) == 1
     # The phantom's opacities show in its histogram.
     assert "no evidence of reading the lungs" in html
     assert "no evidence of reading the lungs" in printed
@@ -44,13 +47,15 @@ def test_a_killed_run_goes_on_where_it_stopped(train, phantoms, tmp_path):
     arguments = ["select", phantoms, *SMALL[:-2], "--epochs", 20, "--repeats", 1]
     done = tmp_path / "out/work/networks"
     command = [sys.executable, "-m", "training", *map(str, arguments), "--out", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    quiet = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+    with (tmp_path / "log").open("wb") as log, subprocess.Popen(command, stderr=log, env=quiet) as process:
         while not list(done.glob("?" * 20 + ".npz")):
             assert process.poll() is None
             time.sleep(0.05)
         process.kill()
     before = {path: path.stat().st_mtime_ns for path in done.glob("?" * 20 + ".npz")}
     assert len(before) < 4
+    assert b"CUDA error" not in (tmp_path / "log").read_bytes()
     resumed, _ = train(*arguments)
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert results(resumed) == results(train(*arguments, "--work", tmp_path / "fresh")[0])

@@ -1,4 +1,4 @@
-"""Divide a corpus by image, as the papers do, and by patient. Rows marked `test` are never trained on."""
+"""Divide a corpus by image, as the papers do, and by patient. No exported model trains on a row marked `test`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from training.data.survey import Corpus
 from training.errors import TrainingError
 
 BY_IMAGE, BY_PATIENT, UNSEEN_SITE = "by image", "by patient", "unseen site"
-PROTOCOLS = (BY_PATIENT, BY_IMAGE)
+BOTH = (BY_PATIENT, BY_IMAGE)
+PROTOCOLS = {"both": BOTH, "by-image": (BY_IMAGE,), "by-patient": (BY_PATIENT,)}
 TRAIN, VAL, TEST = range(3)
 SCHEMES = {"ednc": (0.2, 0.2), "dvx": (0.1, 0.2), "consensus": (0.1, 0.1)}
 """Each paper's shares for validation and for test."""
@@ -39,30 +40,44 @@ class Split:
     train: Array
     val: Array
     test: Array
+    exported: bool = False
+    """Whether its models go to the store."""
 
 
-def make_splits(corpus: Corpus, scheme: Scheme, seed: int) -> list[Split]:
-    """By patient first, where there are patients enough: the first split's models are the ones exported."""
+def make_splits(corpus: Corpus, scheme: Scheme, seed: int, protocols: Sequence[str] = BOTH) -> list[Split]:
+    """Split by patient, and mark the first such split for export. Split by image over every row, as the papers do.
+
+    With too few patients, the first split by image is exported instead, so those splits leave out the `test` rows.
+    """
     usable = np.flatnonzero(~corpus.unseen)
-    marks = np.array([sample.split for sample in corpus.samples])
     if scheme.balance:
         usable = _balanced(usable, corpus.labels, np.random.default_rng(seed))
-    splits = []
-    for protocol in PROTOCOLS:
-        rows = usable if protocol == BY_PATIENT else usable[marks[usable] != "test"]
-        for repeat in range(scheme.repeats):
-            rng = np.random.default_rng([seed, 0 if scheme.folds else repeat])
-            parts = np.full(len(marks), -1)
-            for source in np.unique(corpus.sources[rows]):
-                own = rows[corpus.sources[rows] == source]
-                groups = corpus.patients[own] if protocol == BY_PATIENT else own
-                given = marks[own] if protocol == BY_PATIENT else np.full(len(own), "")
-                parts[own] = _divide(groups, corpus.labels[own], given, scheme, repeat, rng)
-            split = Split(protocol, repeat, *(np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST)))
-            if len(set(corpus.labels[split.train])) == len(corpus.classes) and len(split.val) and len(split.test):
-                splits.append(split)
+    exporting = BY_PATIENT in protocols
+    splits = _repeats(corpus, usable, BY_PATIENT, scheme, seed) if exporting else []
+    if BY_IMAGE in protocols:
+        if exporting and not splits:
+            usable = usable[[corpus.samples[row].split != "test" for row in usable]]
+        splits += _repeats(corpus, usable, BY_IMAGE, scheme, seed)
     if not splits:
-        raise TrainingError("There are too few images to hold any out. Each class needs at least three.")
+        too_few = "images" if BY_IMAGE in protocols else "patients"
+        raise TrainingError(f"There are too few {too_few} to hold any out. Each class needs at least three.")
+    return [replace(splits[0], exported=exporting), *splits[1:]]
+
+
+def _repeats(corpus: Corpus, rows: Array, protocol: str, scheme: Scheme, seed: int) -> list[Split]:
+    """The protocol's splits that have every class to train on, and something in each held-out part."""
+    marks, splits = np.array([sample.split for sample in corpus.samples]), []
+    for repeat in range(scheme.repeats):
+        rng = np.random.default_rng([seed, 0 if scheme.folds else repeat])
+        parts = np.full(len(marks), -1)
+        for source in np.unique(corpus.sources[rows]):
+            own = rows[corpus.sources[rows] == source]
+            groups = corpus.patients[own] if protocol == BY_PATIENT else own
+            given = marks[own] if protocol == BY_PATIENT else np.full(len(own), "")
+            parts[own] = _divide(groups, corpus.labels[own], given, scheme, repeat, rng)
+        train, val, test = (np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST))
+        if len(set(corpus.labels[train])) == len(corpus.classes) and len(val) and len(test):
+            splits.append(Split(protocol, repeat, train, val, test))
     return splits
 
 

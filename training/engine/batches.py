@@ -28,12 +28,12 @@ class TrainingData:
 
 
 def from_feed(feed: Feed, labels: Array, indices: Array, seed: int | None = None) -> TrainingData:
-    """With a seed, each epoch is shuffled and takes another augmented view of each image."""
+    """With a seed, each epoch is shuffled and takes the next view of each image, the plain one among them."""
     length = max(16, CHUNK_BYTES // (4 * int(np.prod(feed.shape))))
 
     def chunks(epoch: int) -> Iterator[tuple[Array, Targets]]:
         order = indices if seed is None else np.random.default_rng([seed, epoch]).permutation(indices)
-        views = 1 + (order + epoch) % feed.views if feed.views and seed is not None else 0 * order
+        views = 0 * order if seed is None else (1 + order + epoch) % (1 + feed.views)
         for part in (slice(start, start + length) for start in range(0, len(order), length)):
             yield feed.rows(order[part], views[part]).astype(np.float32, copy=False), labels[order[part]]
 

@@ -14,19 +14,35 @@ SECONDS_BETWEEN_CHECKPOINTS = 30
 History = dict[str, list[float]]
 
 
+def final_history(path: Path) -> History | None:
+    """The history of the fit whose checkpoint this is, if it finished."""
+    finished, history = _state(path) if path.exists() else (False, {})
+    return history if finished else None
+
+
+def saved_arrays(path: Path) -> list[Array]:
+    """A finished fit's weights. An unfinished one's are followed by the optimiser's state and the best weights."""
+    with np.load(path) as saved:
+        return [saved[f"arr_{i}"] for i in range(len(saved) - 1)]
+
+
+def _state(path: Path) -> tuple[bool, History]:
+    with np.load(path) as saved:
+        finished, history = json.loads(str(saved["state"]))
+    return finished, history
+
+
 class Checkpoint(keras.callbacks.Callback):
     """Saves the state, the best epoch and the plateau rules, which Keras's own callbacks forget in a restart."""
 
-    def __init__(self, network: keras.Model, patience: int | None, path: Path) -> None:
+    def __init__(self, network: keras.Model, keep_best: bool, patience: int | None, path: Path) -> None:
         super().__init__()
-        self.network, self.patience, self.path = network, patience, path
+        self.network, self.keep_best, self.patience, self.path = network, keep_best, patience, path
         self.history: History = {}
         self.best: list[Array] = []
         self.finished, self.saved_at = False, time.monotonic()
         if path.exists():
-            with np.load(path) as saved:
-                self.finished, self.history = json.loads(str(saved["state"]))
-                arrays = [saved[f"arr_{i}"] for i in range(len(saved) - 1)]
+            self.history, arrays = _state(path)[1], saved_arrays(path)
             for variable, value in zip(self._variables(), arrays, strict=False):
                 variable.assign(value)
             self.best = arrays[len(self._variables()) :]
@@ -41,13 +57,13 @@ class Checkpoint(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         for name, value in {**(logs or {}), "seconds": time.monotonic() - self.began}.items():
             self.history.setdefault(name, []).append(float(value))
-        if patience := self.patience:
-            stale = epoch - int(np.nan_to_num(self.history["val_loss"], nan=np.inf).argmin())
-            if stale == 0:
-                self.best = self.network.get_weights()
-            elif stale == patience // 2:
+        stale = epoch - int(np.nan_to_num(self.history.get("val_loss", [0]), nan=np.inf).argmin())
+        if self.keep_best and stale == 0:
+            self.best = self.network.get_weights()
+        if self.patience and stale:
+            if stale == self.patience // 2:
                 self.network.optimizer.learning_rate = self.network.optimizer.learning_rate * 0.2
-            self.network.stop_training = stale >= patience
+            self.network.stop_training = stale >= self.patience
         if time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             self._save()
 

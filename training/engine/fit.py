@@ -1,20 +1,24 @@
 """The one fit loop. A run that is given the same data and schedule again goes on from its checkpoint."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import tree
 
+from groundglass.arrays import Array
 from training.data.feeds import key_of
+from training.engine import checkpoint
+from training.engine.acceleration import accelerated, copy_state
 from training.engine.batches import Draw, TrainingData, from_sampler
-from training.engine.checkpoint import Checkpoint, History
+from training.engine.checkpoint import History
 from training.engine.losses import LOSSES
-from training.engine.optimisers import warm_cosine
+from training.engine.optimisers import OPTIMISERS, warm_cosine
 from training.engine.progress import Progress
 from training.engine.seeding import seed_keras
 
@@ -29,17 +33,28 @@ class Schedule:
     learning_rate: float
     batch: int = BATCH
     optimiser: str = "Adam"
+    keep_best: bool = False
+    """End with the weights of the epoch with the least validation loss."""
     patience: int | None = None
-    """Keep the epoch with the best validation loss and stop this long after it, slowing down halfway."""
+    """Stop this long after that epoch, slowing down halfway."""
     cosine_steps: int | None = None
     """Instead of `optimiser` at one rate: warm up to the rate, and fall away over this many steps."""
 
 
 @dataclass(frozen=True)
 class Fitted:
-    network: keras.Model
-    history: History
+    """A finished fit. Its weights stay on disk, so that keeping every split's costs no memory."""
+
     key: str
+    history: History
+    build: Callable[[], keras.Model]
+    path: Path
+
+    def load(self) -> keras.Model:
+        """Build the network anew, with the fitted weights."""
+        network = self.build()
+        network.set_weights(checkpoint.saved_arrays(self.path))
+        return network
 
 
 @cache
@@ -48,32 +63,68 @@ def strategy() -> Any:
     return tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
 
 
-def fit(
-    title: str,
-    build: Callable[[], keras.Model],
-    training: TrainingData,
-    validation: TrainingData | None,
-    schedule: Schedule,
-    seed: int,
-    folder: Path,
-) -> Fitted:
-    """A network with one output is a classifier that gives probabilities. Named outputs have the losses in LOSSES."""
-    key = key_of(title, training.key, validation and validation.key, seed, schedule)
-    seed_keras(seed)
-    with strategy().scope():
-        network = _compiled(build(), schedule)
-    checkpoint = Checkpoint(network, schedule.patience, folder / f"{key}.npz")
-    if not checkpoint.finished:
-        network.fit(
-            _dataset(training, schedule.batch, lambda: checkpoint.epochs_done),
-            validation_data=validation and _dataset(validation, 4 * schedule.batch, int),
-            initial_epoch=checkpoint.epochs_done,
-            epochs=schedule.epochs,
-            shuffle=False,
-            verbose=0,
-            callbacks=[checkpoint, Progress(title), _LastStep(schedule.cosine_steps)],
-        )
-    return Fitted(keras.Model(network.input, network.output), checkpoint.history, key)
+class Trainer:
+    """Fits one kind of network to any number of splits.
+
+    It is compiled once: tracing a deep network takes longer than an epoch, and TensorFlow keeps each trace's memory.
+    A network with one output is a classifier that gives probabilities. Named outputs have the losses in LOSSES.
+    """
+
+    def __init__(
+        self, title: str, build: Callable[[], keras.Model], schedule: Schedule, folder: Path, bfloat16: bool = False
+    ) -> None:
+        self.title, self.build, self.schedule, self.folder, self.bfloat16 = title, build, schedule, folder, bfloat16
+        self._holds: str | None = None
+
+    @cached_property
+    def network(self) -> keras.Model:
+        """The compiled copy that does the work."""
+        plain = self.build()
+        with strategy().scope():
+            return _compiled(accelerated(plain, self.bfloat16), self.schedule)
+
+    def fit(self, training: TrainingData, validation: TrainingData | None, seed: int) -> Fitted:
+        """Fit from the seed's initial weights, or go on from the checkpoint of the same fit."""
+        network, schedule = self.network, self.schedule
+        shapes = [weight.shape for weight in network.weights]
+        key = key_of(self.title, shapes, training.key, validation and validation.key, seed, schedule)
+        path = self.folder / f"{key}.npz"
+        if not (history := checkpoint.final_history(path)):
+            self._reset(seed)
+            state = checkpoint.Checkpoint(network, schedule.keep_best, schedule.patience, path)
+            network.fit(
+                _dataset(training, schedule.batch, lambda: state.epochs_done),
+                validation_data=validation and _dataset(validation, schedule.batch, int),
+                initial_epoch=state.epochs_done,
+                epochs=schedule.epochs,
+                shuffle=False,
+                verbose=0,
+                callbacks=[state, Progress(self.title), _LastStep(schedule.cosine_steps)],
+            )
+            history, self._holds = state.history, key
+        return Fitted(key, history, self.build, path)
+
+    def apply(self, fitted: Fitted, rows: Array) -> Array:
+        """The fitted network's output for these rows."""
+        if self._holds != fitted.key:
+            self.network.set_weights(checkpoint.saved_arrays(fitted.path))
+            self._holds = fitted.key
+        return np.asarray(self._forward(rows.astype(np.float32, copy=False)))
+
+    @cached_property
+    def _forward(self) -> Callable[[Array], Any]:
+        signature = [tf.TensorSpec(self.network.input.shape)]
+        forward: Callable[[Array], Any] = tf.function(partial(self.network, training=False), signature, autograph=False)
+        return forward
+
+    def _reset(self, seed: int) -> None:
+        self._holds, optimiser = None, self.network.optimizer
+        seed_keras(seed)
+        copy_state(self.build(), self.network)
+        for variable in optimiser.variables:
+            variable.assign(tf.zeros(variable.shape, variable.dtype))
+        if not self.schedule.cosine_steps:
+            optimiser.learning_rate = self.schedule.learning_rate
 
 
 def fit_sampled(
@@ -90,16 +141,15 @@ def fit_sampled(
 
     training = from_sampler(key, draw, STEPS_AN_EPOCH * BATCH, seed)
     schedule = Schedule(-(-steps // STEPS_AN_EPOCH), rate, cosine_steps=steps)
-    fitted, network = fit(title, mixed, training, None, schedule, seed, folder), build()
-    network.set_weights(fitted.network.get_weights())
-    return Fitted(network, fitted.history, fitted.key)
+    return replace(Trainer(title, mixed, schedule, folder).fit(training, None, seed), build=build)
 
 
 def _compiled(network: keras.Model, schedule: Schedule) -> keras.Model:
+    optimiser: Any
     if schedule.cosine_steps:
         optimiser = warm_cosine(schedule.learning_rate, schedule.cosine_steps)
     else:
-        optimiser = getattr(keras.optimizers, schedule.optimiser)(schedule.learning_rate)
+        optimiser = OPTIMISERS[schedule.optimiser](schedule.learning_rate)
     optimiser.build(network.trainable_variables)
     if isinstance(network.output, dict):
         network.compile(optimiser, {name: LOSSES[name] for name in network.output}, jit_compile=False)

@@ -9,7 +9,6 @@ from groundglass.arrays import Array
 from groundglass.models.conversion import to_openvino
 from groundglass.models.openvino_runtime import OpenVinoRuntime
 from groundglass.models.runtime import Runtime
-from training.data.feeds import Feed
 
 
 def compiled(network: keras.Model, runtime: Runtime) -> Callable[[Array], Array]:
@@ -18,10 +17,6 @@ def compiled(network: keras.Model, runtime: Runtime) -> Callable[[Array], Array]
         return lambda rows: apply(network, rows)
     run = runtime.compile(to_openvino(keras.Model(network.input, {"output": network.output})), bfloat16=True)
     return lambda rows: run(rows)["output"]
-
-
-def predict(network: keras.Model, feed: Feed, indices: Array) -> Array:
-    return np.concatenate([apply(network, rows) for rows in feed.chunks(indices)])
 
 
 def apply(network: keras.Model, rows: Array) -> Array:

@@ -27,6 +27,11 @@ def interval(estimate: Estimate | None, percent: bool = True) -> str:
     return f"{value}{'%' if percent else ''} ({low}–{high})"
 
 
+def as_published(accuracy: float | None) -> str:
+    """With all the paper's digits."""
+    return "–" if accuracy is None else f"{100 * accuracy:g}%"
+
+
 _templates = Environment(
     loader=PackageLoader("training.evaluation"),
     autoescape=select_autoescape(),
@@ -35,7 +40,7 @@ _templates = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.filters["base64"] = lambda data: b64encode(data).decode()
+_templates.filters |= {"base64": lambda data: b64encode(data).decode(), "published": as_published}
 _templates.filters |= {"interval": interval, "curves": curves, "percent": lambda x: "–" if x is None else f"{x:.1%}"}
 
 

@@ -30,40 +30,41 @@ def last_block(network: keras.Model, convolutions: int) -> int:
     return 0
 
 
-def graft(network: keras.Model, x: Tensor, prefix: str, steps: slice = slice(None), dtype: str = "float32") -> Tensor:
+def graft(network: keras.Model, x: Tensor, prefix: str, steps: slice = slice(None)) -> Tensor:
     """Apply fresh copies of the network's layers, weights included, to `x`."""
     nodes = _nodes(network)[steps]
-    return _copy(nodes, x, prefix, dtype)[id(nodes[-1].outputs[0])]
+    return _copy(nodes, x, prefix)[id(nodes[-1].outputs[0])]
 
 
 def graft_outputs(network: keras.Model, x: Tensor, prefix: str) -> dict[str, Tensor]:
     """The same, for a whole network with named outputs."""
-    copies = _copy(_nodes(network), x, prefix, "float32")
+    copies = _copy(_nodes(network), x, prefix)
     return {name: copies[id(output)] for name, output in network.output.items()}
 
 
-def _copy(nodes: list[Any], x: Tensor, prefix: str, dtype: str) -> dict[int, Tensor]:
+def unweighted(config: dict[str, Any]) -> dict[str, Any]:
+    """A layer's configuration for a copy, whose cost would mostly be drawing random values to overwrite."""
+    return config | {key: "zeros" for key in config if key.endswith("_initializer")}
+
+
+def _copy(nodes: list[Any], x: Tensor, prefix: str) -> dict[int, Tensor]:
     copies = {id(nodes[0].input_tensors[0]): x}
     for step, node in enumerate(nodes):
         arguments = tree.map_structure(lambda value: copies.get(id(value), value), node.arguments.args)
-        copies[id(node.outputs[0])] = _apply(node.operation, arguments, f"{prefix}_{step}", dtype)
+        copies[id(node.outputs[0])] = _apply(node.operation, arguments, f"{prefix}_{step}")
     return copies
 
 
-def _apply(operation: Any, arguments: tuple[Any, ...], name: str, dtype: str) -> Tensor:
-    kind, options = type(operation).__name__, {"name": name, "dtype": dtype}
+def _apply(operation: Any, arguments: tuple[Any, ...], name: str) -> Tensor:
+    kind, options = type(operation).__name__, {"name": name, "dtype": "float32"}
     if kind == "CustomScaleLayer":  # InceptionResNetV2's residual sum.
         shortcut, branch = arguments[0]
-        return layers.Add(**options)(
-            [shortcut, layers.Rescaling(operation.scale, name=f"{name}_scale", dtype=dtype)(branch)]
-        )
+        return layers.Add(**options)([shortcut, layers.Rescaling(operation.scale, name=f"{name}_scale")(branch)])
     if not isinstance(operation, layers.Layer):  # MobileNetV3's bare arithmetic.
         tensor, constant = arguments
         scale, offset = {"Add": (1, constant), "Multiply": (constant, 0)}[kind]
         return layers.Rescaling(scale, offset, **options)(tensor)
-    config = operation.get_config() | options
-    # Drawing random values that are about to be overwritten is most of the cost of a copy.
-    layer = type(operation).from_config(config | {key: "zeros" for key in config if key.endswith("_initializer")})
+    layer = type(operation).from_config(unweighted(operation.get_config() | options))
     output = layer(*arguments)
     layer.set_weights(operation.get_weights())
     if isinstance(layer, layers.Normalization):

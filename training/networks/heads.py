@@ -9,18 +9,19 @@ from training.networks.graphs import Tensor, graft
 
 HIDDEN, MAP = "hidden", "map"
 """Layer names: the last dense layer before the output, and the last feature map."""
+EDNC_UNITS = 64
 
 
 def ednc_head(shape: Sequence[int], classes: int) -> keras.Model:
     """On pooled feature maps: one backbone's, or for F-EDNC all the members' side by side."""
     features = keras.Input(shape)
-    return _classifier(features, layers.Flatten()(features), 64, 0.5, classes)
+    return _classifier(features, layers.Flatten()(features), EDNC_UNITS, 0.5, classes)
 
 
-def dvx_head(shape: Sequence[int], classes: int, backbone: keras.Model, start: int, dtype: str) -> keras.Model:
+def dvx_head(shape: Sequence[int], classes: int, backbone: keras.Model, start: int) -> keras.Model:
     """The backbone's steps from `start` on are fine-tuned with it."""
     features = keras.Input(shape)
-    x = layers.Identity(name=MAP)(graft(backbone, features, "tuned", slice(start, None), dtype))
+    x = layers.Identity(name=MAP)(graft(backbone, features, "tuned", slice(start, None)))
     network = _classifier(features, layers.GlobalAveragePooling2D()(x), 256, 0.3, classes, "he_normal")
     for layer in network.layers:
         if isinstance(layer, layers.BatchNormalization):

@@ -66,7 +66,7 @@ def adapt(
         steps = -(-epochs * len(examples) // BATCH)
         served = fit_sampled(
             name, lambda: uncalibrated(served), draw, key, steps, GENTLE_RATE, seed, out / "work"
-        ).network
+        ).load()
 
     how = "fine-tuned and recalibrated" if fine_tune else "recalibrated"
     with export.staged(settings.model_store / name) as folder:

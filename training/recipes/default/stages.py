@@ -45,10 +45,10 @@ class Stages:
         teacher = self._fit("classifier-1", build, lambda: sampler(with_lungs(), classifier.MASKED_SHARES))
         with_opacities = cache(lambda: labelling.with_opacities(with_lungs(), self._teacher(teacher)))
         last = self._fit("classifier-2", build, lambda: sampler(with_opacities(), classifier.SHARES), teacher)
-        return lung_finder.network, last.network
+        return lung_finder.load(), last.load()
 
     def _teacher(self, fitted: Fitted) -> labelling.Teacher:
-        return labelling.teacher_of(fitted.network, self.runtime)
+        return labelling.teacher_of(fitted.load(), self.runtime)
 
     def _fit(
         self, stage: str, build: Callable[[], keras.Model], sampler: Callable[[], Draw], start: Fitted | None = None
@@ -58,7 +58,7 @@ class Stages:
         def started() -> keras.Model:
             network = build()
             if start:
-                network.set_weights(start.network.get_weights())
+                network.set_weights(start.load().get_weights())
             return network
 
         steps, key = max(1, round(STEPS[stage] * self.scale)), start.key if start else self.key

@@ -7,7 +7,6 @@ from functools import partial
 import keras
 from tqdm import tqdm
 
-from groundglass.models.openvino_runtime import OpenVinoRuntime
 from training.data.feeds import Feed, key_of
 from training.engine.fit import Schedule
 from training.engine.seeding import seed_keras
@@ -34,7 +33,7 @@ def new_image(run: Run) -> Tensor:
 
 def schedule_of(options: Options) -> Schedule:
     schedule = Schedule(options.epochs, options.learning_rate, options.batch)
-    return schedule if options.tune == "none" else replace(schedule, patience=options.patience)
+    return schedule if options.tune == "none" else replace(schedule, keep_best=True, patience=options.patience)
 
 
 def load(options: Options, backbone: table.Backbone) -> keras.Model:
@@ -75,6 +74,4 @@ def candidate_of(run: Run, backbone: table.Backbone, network: keras.Model) -> Ca
         feed = images.through(key_of(*network.get_weights()), trunk.output.shape[1:], trunk.predict_on_batch)
     else:
         feed = run.frozen(name, images, trunk)
-    fast = run.runtime.has_bfloat16 if isinstance(run.runtime, OpenVinoRuntime) else False
-    dtype = "mixed_bfloat16" if fast else "float32"
-    return Candidate(name, trunk, feed, partial(heads.dvx_head, feed.shape, run.classes, network, start, dtype))
+    return Candidate(name, trunk, feed, partial(heads.dvx_head, feed.shape, run.classes, network, start))

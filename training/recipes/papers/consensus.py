@@ -82,7 +82,7 @@ def _of_backbones(run: Run) -> Results:
     outcomes = []
     for own in rounds:
         outcome = _vote(run, [member.outcome for member in own.members])
-        if own.split is run.splits[0]:
+        if own.split.exported:
             image = new_image(run)
             network = assembly.assemble(image, [m.branch(image) for m in own.members], None, run.corpus.positive)
             outcome = publish_network(run, outcome, network)
@@ -97,7 +97,7 @@ def _of_classical(run: Run) -> Results:
         trained = [_classical_member(run, name, feed, split) for name in tqdm(CLASSICAL, "Members", leave=False)]
         members, paths = zip(*trained, strict=True)
         outcome = _vote(run, members)
-        outcomes += [*members, publish_classical(run, outcome, paths) if split is run.splits[0] else outcome]
+        outcomes += [*members, publish_classical(run, outcome, paths) if split.exported else outcome]
     return Results(run, outcomes)
 
 
@@ -155,7 +155,7 @@ def _of_stored(run: Run) -> Results:
             Outcome(model.name, split, *run.score(split, feed.plain)) for model, feed in zip(stored, feeds, strict=True)
         ]
         outcome = _vote(run, members)
-        if split is run.splits[0]:
+        if split.exported:
             named = {"members": assembly.stacked([own["probabilities"] for own in outputs])}
             if maps := [own["activation"] for own in outputs if "activation" in own]:
                 named["activation"] = assembly.summed(maps)

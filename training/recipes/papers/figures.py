@@ -13,11 +13,10 @@ from training.data.survey import Corpus
 from training.evaluation.metrics import Scored, summarise
 from training.evaluation.rendering import machine
 from training.recipes.papers.baselines import HISTOGRAM, THUMBNAIL
+from training.recipes.papers.published import ET_NET_FOLDS, paper_of
 from training.recipes.papers.run import Outcome, Run
 
 CLOSE = 0.05
-ET_NET_FOLDS = (0.9818, 0.9798, 0.9757, 0.9838, 0.9676)
-"""The published accuracies that the EnsembleDVX paper tests its own against."""
 NOT_MEASURED = {
     BY_IMAGE: "By image was not measured: there are too few images.",
     BY_PATIENT: "By patient was not measured: there are too few patients. Figures by image are usually too good.",
@@ -50,6 +49,7 @@ def run_figures(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     names = sorted(by_model, key=lambda name: (not by_model[name][0].members, name in (HISTOGRAM, THUMBNAIL)))
     models = {name: _model_figures(run, name, by_model[name]) for name in names}
     protocols = [p for p in NOT_MEASURED if any(p in model["protocols"] for model in models.values())]
+    paper = paper_of(run.options)
     return {
         "title": f"groundglass-train {run.options.command}",
         "options": asdict(run.options),
@@ -65,6 +65,7 @@ def run_figures(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "notes": run.notes,
         "protocols": protocols,
         "models": models,
+        "published": asdict(paper) if paper else None,
         "mann_whitney": _comparisons(models, run.options.command),
     }
 
@@ -82,6 +83,7 @@ def _model_figures(run: Run, name: str, outcomes: list[Outcome]) -> dict[str, An
             float(np.mean([run.accuracy(o) for o in outcomes if o.split.protocol == first.split.protocol])), 4
         ),
         "members": [{"protocol": o.split.protocol, "weights": o.members} for o in outcomes if o.members],
+        "epochs": [len(outcome.history["loss"]) for outcome in outcomes if outcome.history],
         "learning_curves": {
             o.split.protocol: _finite(o.history) for o in outcomes if o.history and o.split.repeat == 0
         },

@@ -45,5 +45,6 @@ def _train(run: Run, backbone: Backbone, split: int | None) -> None:
         run = replace(run, settings=read_settings().model_copy(update={"precision": run.settings.precision}))
         candidate = candidate_of(run, backbone, load(run.options, backbone))
         if split is not None:
-            run.fit(candidate.name, candidate.build, candidate.feed, run.splits[split], schedule_of(run.options))
+            trainer = run.trainer(candidate.name, candidate.build, schedule_of(run.options))
+            run.train(trainer, candidate.feed, run.splits[split])
         keras.utils.clear_session()

@@ -18,10 +18,13 @@ class Options:
     labels: str = ""
     backbones: str | None = None
     weights: str = "auto"
+    paper: bool = False
+    """Train as the paper did, even where that trains badly."""
     paper_scaling: bool = False
     balance: bool = False
     crop: Literal["lungs", "none"] = "none"
     size: int = 224
+    protocol: Literal["both", "by-image", "by-patient"] = "both"
     repeats: int = 5
     seed: int = 0
     epochs: int = 50
@@ -29,6 +32,8 @@ class Options:
     batch: int = 16
     learning_rate: float = 1e-4
     join_learning_rate: float = 1e-3
+    fusion_learning_rate: float = 1e-4
+    """F-EDNC's."""
     views: int = 0
     live: bool = False
     tune: Literal["none", "last-block", "all"] = "none"

@@ -10,6 +10,7 @@ import numpy as np
 
 from groundglass.arrays import Array
 from groundglass.imaging.crop import Box, prepare
+from groundglass.models.openvino_runtime import OpenVinoRuntime
 from groundglass.models.runtime import Runtime, choose_runtime
 from groundglass.models.store import Store
 from groundglass.reading.lungs import LungFinder
@@ -19,8 +20,8 @@ from training.data.splits import Split
 from training.data.survey import Corpus
 from training.engine.batches import from_feed
 from training.engine.checkpoint import History
-from training.engine.fit import Fitted, Schedule, fit
-from training.engine.inference import compiled, predict
+from training.engine.fit import Fitted, Schedule, Trainer
+from training.engine.inference import compiled
 from training.recipes.papers.options import Options
 
 LIVE_VIEWS = 2**20
@@ -77,8 +78,8 @@ class Run:
         """On validation data: all that choices and weights may rest on."""
         return float(np.mean(outcome.val.argmax(axis=1) == self.corpus.labels[outcome.split.val]))
 
-    def images(self, size: int, crop: str) -> Feed:
-        """Prepared as the app prepares them, and augmented as the options say."""
+    def images(self, size: int, crop: str, live: bool = False) -> Feed:
+        """Prepared as the app prepares them, and augmented as the options say, or else `live`: afresh every epoch."""
 
         def rows(indices: Array, views: Array) -> Array:
             greys = [self.corpus.samples[index].grey() for index in indices]
@@ -87,7 +88,7 @@ class Run:
 
         key = key_of(self.corpus.digest, size, self.finder.manifest.version if crop == "lungs" else crop)
         plain = self.cached(Feed(key, (size, size, 1), 0, rows), np.uint8)
-        return augmented(plain, LIVE_VIEWS if self.options.live else self.options.views, self.options.seed)
+        return augmented(plain, LIVE_VIEWS if live or self.options.live else self.options.views, self.options.seed)
 
     def cached(self, feed: Feed, dtype: type = np.float32) -> Feed:
         if feed.views == LIVE_VIEWS:
@@ -104,25 +105,22 @@ class Run:
             feed.warm(title, held_out, np.unique(np.concatenate([split.train for split in self.splits])))
         return feed
 
-    def fit(self, name: str, build: Callable[[], keras.Model], feed: Feed, split: Split, schedule: Schedule) -> Fitted:
-        labels, seed = self.corpus.labels, self.options.seed + split.repeat
-        training, validation = from_feed(feed, labels, split.train, seed), from_feed(feed, labels, split.val)
-        return fit(name, build, training, validation, schedule, seed, self.options.work / "networks")
+    def trainer(self, name: str, build: Callable[[], keras.Model], schedule: Schedule) -> Trainer:
+        bfloat16 = isinstance(self.runtime, OpenVinoRuntime) and self.runtime.has_bfloat16
+        return Trainer(name, build, schedule, self.options.work / "networks", bfloat16)
 
-    def train(
-        self,
-        name: str,
-        build: Callable[[], keras.Model],
-        feed: Feed,
-        split: Split,
-        schedule: Schedule,
-        on: Array | None = None,
-    ) -> tuple[Fitted, Outcome]:
+    def train(self, trainer: Trainer, feed: Feed, split: Split, on: Array | None = None) -> tuple[Fitted, Outcome]:
         """Fit on the split's training images, or on `on`, and score all that is held out."""
-        fitted = self.fit(name, build, feed, split if on is None else replace(split, train=on), schedule)
-        val, test, unseen = self.score(split, lambda indices: predict(fitted.network, feed, indices))
-        parameters = sum(int(np.prod(weight.shape)) for weight in fitted.network.trainable_weights)
-        return fitted, Outcome(name, split, val, test, unseen, fitted.history, parameters)
+        labels, seed = self.corpus.labels, self.options.seed + split.repeat
+        training = from_feed(feed, labels, split.train if on is None else on, seed)
+        fitted = trainer.fit(training, from_feed(feed, labels, split.val), seed)
+        val, test, unseen = self.score(split, self.outputs(feed, fitted, partial(trainer.apply, fitted)).plain)
+        parameters = sum(int(np.prod(weight.shape)) for weight in trainer.network.trainable_weights)
+        return fitted, Outcome(trainer.title, split, val, test, unseen, fitted.history, parameters)
+
+    def outputs(self, feed: Feed, fitted: Fitted, network: Callable[[Array], Array]) -> Feed:
+        """A fitted network's probabilities, each computed once."""
+        return self.cached(feed.through(fitted.key, (self.classes,), network))
 
     def score(self, split: Split, model: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
         val, test, unseen = self.scored(split)

@@ -1,13 +1,14 @@
 """Backbone selection: train each backbone with its paper's head, and rank them on validation data."""
 
-from collections.abc import Iterator, Sequence
+import gc
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
 
 from training.data.splits import Split
-from training.engine.fit import Fitted
+from training.engine.fit import Fitted, Schedule
 from training.networks import assembly
 from training.networks.graphs import Tensor
 from training.recipes.papers.candidates import Candidate, available, candidate_of, new_image, schedule_of
@@ -25,7 +26,7 @@ class Member:
     outcome: Outcome
 
     def branch(self, image: Tensor) -> assembly.Branch:
-        return assembly.branch(image, self.candidate.name, self.candidate.trunk, self.fitted.network)
+        return assembly.branch(image, self.candidate.name, self.candidate.trunk, self.fitted.load())
 
 
 @dataclass(frozen=True)
@@ -42,29 +43,33 @@ def select(run: Run) -> Results:
     run, rounds = selection(run)
     outcomes = []
     for own in rounds:
-        first = own.split is run.splits[0]
-        published = {m.candidate.name: publish_alone(run, m) for m in own.members if first}
+        published = {m.candidate.name: publish_alone(run, m) for m in own.members if own.split.exported}
         outcomes += [published.get(outcome.model, outcome) for outcome in own.outcomes]
-    best = ",".join(sorted(outcome.model for outcome in outcomes if outcome.exported))
+    best = ",".join(member.candidate.name for member in rounds[0].members)
     return Results(run.noting(f"The best on validation data, to pass on: --backbones {best}"), outcomes)
 
 
-def selection(run: Run, keep: int | None = MEMBERS, fewest: int = 1) -> tuple[Run, Iterator[Round]]:
+def selection(run: Run, keep: int | None = MEMBERS, fewest: int = 1) -> tuple[Run, list[Round]]:
     """Each split has its own best members: one split's validation images are another's test images."""
     run, loaded = available(run, fewest)
     if run.options.cluster:
         train_ahead(run, list(loaded), run.options.cluster)
-    candidates = [candidate_of(run, backbone, network) for backbone, network in loaded.items()]
-    return run, (_round(run, candidates, split, keep) for split in tqdm(run.splits, run.options.command, unit="split"))
+    schedule, rounds = schedule_of(run.options), []
+    trained = [on_every_split(run, candidate_of(run, *backbone), schedule) for backbone in loaded.items()]
+    for split, members in zip(run.splits, zip(*trained, strict=True), strict=True):
+        best = sorted(members, key=lambda member: -run.accuracy(member.outcome))[:keep]
+        rounds.append(Round(split, [m.outcome for m in members], sorted(best, key=lambda m: m.candidate.name)))
+    return run, rounds
 
 
-def _round(run: Run, candidates: Sequence[Candidate], split: Split, keep: int | None) -> Round:
-    outcomes, members, schedule = [], list[Member](), schedule_of(run.options)
-    for candidate in candidates:
-        member = Member(candidate, *run.train(candidate.name, candidate.build, candidate.feed, split, schedule))
-        outcomes.append(member.outcome)
-        members = sorted([*members, member], key=lambda member: -run.accuracy(member.outcome))[:keep]
-    return Round(split, outcomes, sorted(members, key=lambda member: member.candidate.name))
+def on_every_split(run: Run, candidate: Candidate, schedule: Schedule) -> list[Member]:
+    """Train one candidate on each split in turn, so that only one is ever compiled and in memory."""
+    gc.collect()  # The last one's, whose graphs refer to each other.
+    trainer, splits = (
+        run.trainer(candidate.name, candidate.build, schedule),
+        tqdm(run.splits, candidate.name, unit="split"),
+    )
+    return [Member(candidate, *run.train(trainer, candidate.feed, split)) for split in splits]
 
 
 def weights_of(run: Run, outcomes: Sequence[Outcome]) -> dict[str, float]:
