@@ -4,7 +4,7 @@ import io
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -81,7 +81,7 @@ class Spool:
     """One unlinked temporary file for all of a request's bytes. Nothing outlives it, even after a kill."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.size = 0
 
     def __enter__(self) -> Self:
@@ -103,6 +103,13 @@ class Spool:
             self._file.seek(self.size)
             self.size += self._file.write(data)
         return len(data)
+
+    def keep(self, data: bytes) -> Callable[[], bytes]:
+        """Write the bytes, and give what reads them back."""
+        with self._lock:
+            start = self.size
+            self.write(data)
+        return partial(self._read_at, start, len(data))
 
     def file(self, origin: str, inner: str, start: int, size: int) -> File:
         return File(origin, inner, size, partial(_open, self._read_at, start, size))
@@ -155,11 +162,12 @@ def _on_disk(path: Path, origin: str, inner: str) -> File:
     return File(origin, inner, size, partial(_open, read_at, 0, size))
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
     """A kill leaves no half-written file under this name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(f".{threading.get_native_id()}.partial")
-    unfinished.write_bytes(content)
+    with unfinished.open("wb") as file:
+        file.writelines(pieces)
     unfinished.replace(path)
 
 

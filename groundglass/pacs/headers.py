@@ -5,6 +5,7 @@ from typing import BinaryIO, cast
 
 import pydicom
 from pydicom import Dataset
+from pydicom.tag import Tag
 from pydicom.valuerep import DA, TM
 
 from groundglass.imaging.damage import refusing_damage
@@ -22,19 +23,29 @@ MOMENTS: dict[str, type[DA] | type[TM]] = {
     "StudyTime": TM,
 }
 DECIMALS = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness", "SpacingBetweenSlices")
+PLACE = (
+    *("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "Modality"),
+    *("Rows", "Columns", "NumberOfFrames", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    *DECIMALS,
+)
+"""What a result needs of an image that it only refers to."""
 
 
-def mended_header(file: File) -> Dataset:
-    """Raises a refusal for one that is damaged beyond what the reading needed of it."""
+def mended_header(file: File, whole: bool) -> Dataset:
+    """Read all of the header, or only its PLACE.
+
+    Raises a refusal for one that is damaged beyond what the reading needed of it.
+    """
     with refusing_damage(), file.open() as stream:
         stream.seek(4 if stream.read(4) == b"DICM" else 0)
-        header = pydicom.dcmread(cast(BinaryIO, stream), stop_before_pixels=True, force=True)
-        for keyword in MAY_BE_EMPTY:
+        tags = None if whole else [Tag(keyword) for keyword in PLACE]
+        header = pydicom.dcmread(cast(BinaryIO, stream), stop_before_pixels=True, force=True, specific_tags=tags)
+        for keyword in MAY_BE_EMPTY if whole else ():
             header.setdefault(keyword, None)
         for keyword, kind in MOMENTS.items():
             if header.get(keyword):
                 header[keyword].value = _moment(str(header.get(keyword)), kind)
-        if header.PatientSex not in ("M", "F", "O"):
+        if header.get("PatientSex") not in ("M", "F", "O", None):
             header.PatientSex = None
         for raw in (header.get_item(keyword) for keyword in DECIMALS if keyword in header):
             if isinstance(raw, pydicom.dataelem.RawDataElement) and raw.value:

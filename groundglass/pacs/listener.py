@@ -135,7 +135,7 @@ class Listener:
                 for examined in self._examine(batch, Refusal(Reason.FAILED) if given_up else refusal, every, scratch):
                     # What is left of a study under the patient that it was first sent as is no news.
                     if not every or new.intersection(behind(examined, every)):
-                        self._record(batch, examined, every)
+                        self._record(batch, examined, every, scratch)
         except MACHINE_FAULTS:
             batch.put_off()
             raise
@@ -161,10 +161,10 @@ class Listener:
             else:
                 yield examined
 
-    def _record(self, batch: Batch, examined: Examined, instances: list[Instance]) -> None:
+    def _record(self, batch: Batch, examined: Examined, instances: list[Instance], scratch: Spool) -> None:
         actor, at_once = Actor(f"(PACS {batch.caller})"), self.settings.pacs_send_at_once
         wanted = examined.scan and (self.settings.viewer_days or not at_once)
-        scan = scans.Rows.of(Planes(examined)) if wanted else None
+        scan = scans.Rows.of(Planes(examined, scratch)) if wanted else None
         result = keep(self.database, actor, examined, instances, at_once, scan)
         log.info("study", extra={"reading": result.id, "caller": batch.caller, "status": result.status})
 

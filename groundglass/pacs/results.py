@@ -1,13 +1,14 @@
 """A reading's three DICOM files."""
 
-import io
 import logging
 import re
+import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 
 from pydicom import Dataset
 
+from groundglass.deflated import Deflated
 from groundglass.errors import Refusal
 from groundglass.logs import log_failure
 from groundglass.pacs.report import report
@@ -19,7 +20,7 @@ from groundglass.reading.study import Examined
 from groundglass.records.points import at_each_point
 
 log = logging.getLogger(__name__)
-Files = dict[str, bytes]
+Files = dict[str, Deflated]
 """By relative path."""
 NOT_DICOM = "No DICOM results were made: volume files and pictures belong to no DICOM study."
 NO_IDENTITY = "No DICOM results were made: the study's headers are damaged, or lack valid UIDs."
@@ -62,13 +63,17 @@ def _made(
         return {}, NO_IDENTITY
     if not sources.identified:
         return {}, NO_IDENTITY
+    files: dict[str | None, Files] = {}
     outlines, note = None, None
     try:
-        outlines, note = (segmentation(sources), None) if has_geometry(sources) else (None, NO_GEOMETRY)
+        if has_geometry(sources):
+            with segmentation(sources) as unsaved:
+                files[None], outlines = _saved(sources, segmentation=unsaved), unsaved
+        else:
+            note = NO_GEOMETRY
     except MISTAKES as error:
         log_failure(log, error, "a Segmentation")
         note = OUR_FAULT.format("Segmentation was")
-    files: dict[str | None, Files] = {None: _saved(sources, segmentation=outlines)} if outlines else {}
     pictures = key_pictures(sources)
     for stated in (replace(sources, reading=one) for one in readings):
         made = _saved(stated, report=report(stated, outlines), summary=summary(stated, pictures))
@@ -80,8 +85,9 @@ def _saved(sources: Sources, **results: Dataset) -> Files:
     folder, files = re.sub(r"[^0-9.]", "_", sources.first.StudyInstanceUID).strip(".")[:64] or "study", {}
     for kind, dataset in results.items():
         _forget_source_bytes(dataset)
-        dataset.save_as(stream := io.BytesIO(), enforce_file_format=True)
-        files[f"{folder}/{sources.fingerprint[:12]}-{kind}.dcm"] = stream.getvalue()
+        with tempfile.TemporaryFile() as file:
+            dataset.save_as(file, enforce_file_format=True)
+            files[f"{folder}/{sources.fingerprint[:12]}-{kind}.dcm"] = Deflated.of(file)
     return files
 
 

@@ -1,6 +1,10 @@
 """Aerated lung, ground glass and consolidation as a DICOM Segmentation, in the source images' own rows and columns."""
 
+import contextlib
+import tempfile
+from collections.abc import Iterator
 from copy import deepcopy
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -10,9 +14,11 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from groundglass.arrays import Array
+from groundglass.imaging.geometry import View
 from groundglass.pacs.sources import Sources
 from groundglass.reading.extent import thicknesses
-from groundglass.reading.masks import AERATED, CONSOLIDATION, GROUND_GLASS
+from groundglass.reading.masks import AERATED, CONSOLIDATION, GROUND_GLASS, Masks
 
 
 class Segment(NamedTuple):
@@ -65,23 +71,56 @@ def _share_orientation(images: list[Dataset]) -> None:
             image.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence = [deepcopy(first)]
 
 
-def segmentation(sources: Sources) -> hd.seg.Segmentation:
-    scored = [(item.masks, frame) for item, frame in sources.slices if item.masks]
-    images = [sources.headers[instance] for instance in dict.fromkeys(frame.instance for _, frame in scored)]
+@contextlib.contextmanager
+def segmentation(sources: Sources) -> Iterator[hd.seg.Segmentation]:
+    """Its pixels wait in an unlinked file until the block ends, so save it within.
+
+    Given the label maps, highdicom would hold them all, several times over. It is given one row for each, which says
+    what segments the map has; the frames that it lists are then drawn one by one.
+    """
+    scored = {(frame.instance, frame.index): (item.masks, frame) for item, frame in sources.slices if item.masks}
+    images = [sources.headers[instance] for instance in dict.fromkeys(instance for instance, _ in scored)]
+    shape, frames = (images[0].Rows, images[0].Columns), int(images[0].get("NumberOfFrames") or 1)
+    # The slices of a slab come together, and share their masks.
+    drawn = lru_cache(maxsize=1)(partial(_labels, shape))
+    presence = np.zeros((max(frames, len(images)), 1, len(SEGMENTS)), np.uint8)
+    for place, (masks, frame) in enumerate(scored.values()):
+        labels = drawn(masks, frame.plane)
+        presence[frame.index if frames > 1 else place] = [number * np.any(labels == number) for number in SEGMENTS]
+    outlines = _described(sources, images, presence)
+
+    def pixels(group: Dataset) -> Array:
+        source = group.DerivationImageSequence[0].SourceImageSequence[0]
+        masks, frame = scored[source.ReferencedSOPInstanceUID, source.get("ReferencedFrameNumber", 1) - 1]
+        return np.asarray(drawn(masks, frame.plane) == group.SegmentIdentificationSequence[0].ReferencedSegmentNumber)
+
+    with tempfile.TemporaryFile() as file:
+        groups = outlines.PerFrameFunctionalGroupsSequence
+        # Frames follow each other bit by bit, and eight of any size end on a byte.
+        for start in range(0, len(groups), 8):
+            file.write(np.packbits([pixels(group) for group in groups[start : start + 8]], bitorder="little").data)
+        file.write(bytes(file.tell() % 2))
+        file.seek(0)
+        outlines.Rows, outlines.Columns = shape
+        outlines["PixelData"].value = file
+        yield outlines
+
+
+def _labels(shape: tuple[int, int], masks: Masks, plane: View | None) -> Array:
+    """A slice's label map, in its image's own rows and columns."""
+    stored = np.ascontiguousarray(plane.stored(masks.labels()) if plane else masks.labels())
+    # Pixels that are not square were read as square ones.
+    return cv2.resize(stored, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _described(sources: Sources, images: list[Dataset], labels: Array) -> hd.seg.Segmentation:
+    """A Segmentation of the images, as if they had the size of these labels."""
     step = round(float(np.median(thicknesses([item.slice for item, _ in sources.slices]))), 3)
     for image in images:
+        image.Rows, image.Columns = labels.shape[1:]
         # A CT image may leave it empty, but a Segmentation may not.
         image.SliceThickness = image.get("SliceThickness") or step
     _share_orientation(images)
-    frames = int(images[0].get("NumberOfFrames") or 1)
-    # As one number a pixel. For segments that overlap, highdicom takes ten times the memory.
-    labels = np.zeros((max(frames, len(images)), images[0].Rows, images[0].Columns), np.uint8)
-    for place, (masks, frame) in enumerate(scored):
-        drawn = masks.labels()
-        stored = np.ascontiguousarray(frame.plane.stored(drawn) if frame.plane else drawn)
-        # Pixels that are not square were read as square ones.
-        own = cv2.resize(stored, labels.shape[:0:-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        labels[frame.index if frames > 1 else place] = own
     name, version = sources.algorithm
     algorithm = hd.AlgorithmIdentificationSequence(name, codes.DCM.ArtificialIntelligence, version)
     how = "SEMIAUTOMATIC" if sources.reading.edited else "AUTOMATIC"

@@ -35,7 +35,7 @@ def send_due(database: Database, settings: Settings) -> None:
         (key, files), trouble = claimed, None
         for name, content in files.items():
             try:
-                send(dcmread(io.BytesIO(content)), settings.pacs_peer, settings.pacs_title)
+                send(dcmread(io.BytesIO(bytes(content))), settings.pacs_peer, settings.pacs_title)
                 deliveries.file_sent(database, key, name)
             except PeerError as error:
                 trouble = str(error)

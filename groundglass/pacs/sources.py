@@ -30,7 +30,9 @@ class Sources:
     @classmethod
     def of(cls, reading: Reading, slices: list[tuple[SliceResult, Frame]]) -> "Sources":
         files = {frame.instance: frame.pixels.file for _, frame in slices}
-        return cls(reading, slices, {instance: mended_header(file) for instance, file in files.items()})
+        # highdicom copies the patient and the study from the first image that it is given, with masks or without.
+        firsts = {slices[0][1].instance, next((frame.instance for item, frame in slices if item.masks), None)}
+        return cls(reading, slices, {key: mended_header(file, whole=key in firsts) for key, file in files.items()})
 
     @property
     def identified(self) -> bool:
@@ -66,7 +68,7 @@ class Sources:
     def gaps(self) -> str | None:
         """A reader in the PACS must know of these, even where they lay beyond the lungs."""
         unread = self.reading.unread_images
-        return f"Images that were damaged or missing, and not read: {unread}." if unread else None
+        return f"Images that were missing or unreadable: {unread}." if unread else None
 
     def new_series(self, number: int, kind: str) -> dict[str, Any]:
         """highdicom's arguments for one result."""

@@ -45,7 +45,7 @@ class LabelMaps:
         if examined.result.status == "read":
             self._names[name := _name(examined.result.source)] += 1
             nth = f".{self._names[name]}" if self._names[name] > 1 else ""
-            write_whole(self._folder / f"{name}{nth}{ENDING}", label_map(examined))
+            write_whole(self._folder / f"{name}{nth}{ENDING}", [label_map(examined)])
 
 
 def _identity(item: Slice) -> Hashable:

@@ -8,7 +8,7 @@ of either sign are small: first all low bytes, then all high bytes. static/plane
 import math
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ import cv2
 import numpy as np
 
 from groundglass.arrays import Array
+from groundglass.imaging.files import Spool
 from groundglass.imaging.volume import Slice
 from groundglass.imaging.window import BLACK, WIDTH
 from groundglass.pools import in_order
@@ -44,12 +45,12 @@ class Scale:
 
 
 class Planes:
-    """Of a study that was read, and whose spool is still open. Each is encoded once, when it is first asked for."""
+    """Of a study that was read, and whose spool is still open. Each is encoded once, and then kept in that spool."""
 
-    def __init__(self, examined: Examined) -> None:
-        self.examined = examined
+    def __init__(self, examined: Examined, spool: Spool) -> None:
+        self.examined, self._spool = examined, spool
         self.slices: Sequence[Slice] = examined.scan.slices if examined.scan else ()
-        self._encoded: dict[int, bytes] = {}
+        self._encoded: dict[int, Callable[[], bytes]] = {}
 
     @cached_property
     def scale(self) -> Scale:
@@ -72,16 +73,12 @@ class Planes:
 
         def plane(index: int) -> bytes:
             if index not in self._encoded:
-                self._encoded[index] = encode(self.slices[index].hounsfield(), scale, count)
-            return self._encoded[index]
+                self._encoded[index] = self._spool.keep(encode(self.slices[index].hounsfield(), scale, count))
+            return self._encoded[index]()
 
         with ThreadPoolExecutor(THREADS, "planes") as pool:
             for index, done in in_order(pool, plane, sorted(range(count), key=lambda i: abs(i - first)), 2 * THREADS):
                 yield index, done.result()
-
-    def release(self) -> None:
-        """Frees those that were encoded."""
-        self._encoded.clear()
 
 
 def encode(hounsfield: Array, scale: Scale, count: int) -> bytes:

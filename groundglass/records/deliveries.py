@@ -1,10 +1,10 @@
 """DICOM results on their way to the PACS: waiting, released, sent."""
 
-import zlib
 from datetime import timedelta
 
 from sqlalchemy import delete, func, select, update
 
+from groundglass.deflated import Deflated
 from groundglass.errors import ChoiceError
 from groundglass.models.manifest import INDETERMINATE
 from groundglass.reading.results import Result
@@ -66,15 +66,15 @@ def _clears_what_was_not_read(result: Result) -> bool:
     )
 
 
-def download(database: Database, actor: Actor, key: str) -> dict[str, bytes]:
+def download(database: Database, actor: Actor, key: str) -> dict[str, Deflated]:
     with history.opened(database, actor, key) as (session, entry):
         at_its_point = func.coalesce(DicomResult.operating_point, entry.operating_point) == entry.operating_point
         if files := session.scalars(select(DicomResult).where(DicomResult.entry_id == key, at_its_point)).all():
             actor.did(session, "export-dicom", key)
-        return {file.name: zlib.decompress(file.content) for file in files}
+        return {file.name: Deflated(file.content) for file in files}
 
 
-def claim(database: Database) -> tuple[str, dict[str, bytes]] | None:
+def claim(database: Database) -> tuple[str, dict[str, Deflated]] | None:
     """One delivery that is due, with the files that it has not yet sent."""
     due = (Entry.delivery == RELEASED, Entry.next_try <= now())
     with database.begin() as session:
@@ -83,7 +83,7 @@ def claim(database: Database) -> tuple[str, dict[str, bytes]] | None:
         if not (key and session.scalar(mine.returning(Entry.id))):
             return None
         files = session.scalars(select(DicomResult).where(DicomResult.entry_id == key, ~DicomResult.sent))
-        return key, {file.name: zlib.decompress(file.content) for file in files}
+        return key, {file.name: Deflated(file.content) for file in files}
 
 
 def file_sent(database: Database, key: str, name: str) -> None:

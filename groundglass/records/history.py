@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import uuid
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -11,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, delete, false, func, select, true
 from sqlalchemy.orm import Session
 
+from groundglass.deflated import Deflated
 from groundglass.errors import ChoiceError, Missing
 from groundglass.imaging.studies import Patient, Study
 from groundglass.reading.findings import reject
@@ -23,7 +23,7 @@ from groundglass.records.errors import Denied
 from groundglass.records.points import at_each_point
 from groundglass.records.tables import RELEASED, SENT, WAITING, DicomResult, Entry, Report, StoredResult, now
 
-FilesByPoint = Mapping[str | None, Mapping[str, bytes]]
+FilesByPoint = Mapping[str | None, Mapping[str, Deflated]]
 """DICOM results by operating point and then by name. Those under None hold at every point."""
 CONFLICT = "conflict"
 DELIVERIES = {
@@ -111,7 +111,7 @@ def add(session: Session, actor: Actor, entry: Entry, result: Result, outgoing: 
 
 def add_files(session: Session, entry: Entry, files: FilesByPoint) -> None:
     session.add_all(
-        DicomResult(entry_id=entry.id, name=name, content=zlib.compress(content, 1), operating_point=point)
+        DicomResult(entry_id=entry.id, name=name, content=content.packed, operating_point=point)
         for point, own in files.items()
         for name, content in own.items()
     )

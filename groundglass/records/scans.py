@@ -1,6 +1,7 @@
 """A reading's slices in the history. They go with it, or sooner: then only its key slices are left."""
 
 import contextlib
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -24,11 +25,12 @@ class Rows:
     """A scan that is ready to be stored, so that no transaction waits for its encoding."""
 
     scan: bytes
-    planes: list[tuple[int, bytes]]
+    planes: Planes
 
     @classmethod
     def of(cls, planes: Planes) -> "Rows":
-        return cls(PackedScan.of(planes).to_bytes(), list(planes))
+        deque(planes, maxlen=0)
+        return cls(PackedScan.of(planes).to_bytes(), planes)
 
     def add(self, session: Session, key: str) -> None:
         session.execute(insert(Scan).values(entry_id=key, content=self.scan))

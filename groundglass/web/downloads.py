@@ -3,7 +3,7 @@
 import io
 import mimetypes
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from flask import Response
 
@@ -13,8 +13,10 @@ def attachment(content: bytes | Iterator[bytes], name: str) -> Response:
     return Response(content, headers=headers, mimetype=mimetypes.guess_type(name)[0] or "application/gzip")
 
 
-def zipped(files: Mapping[str, bytes]) -> bytes:
+def zipped(files: Mapping[str, Iterable[bytes]]) -> bytes:
+    """Each file is given in pieces."""
     with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, content in files.items():
-            archive.writestr(name, content)
+            with archive.open(name, "w") as member:
+                member.writelines(content)
     return stream.getvalue()

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 from flask import Blueprint, Response, abort, g, request
 
+from groundglass.deflated import Deflated
 from groundglass.reading.label_map import label_map
 from groundglass.web.downloads import attachment, zipped
 from groundglass.web.uploads import examine_request
@@ -22,7 +23,7 @@ def dicom() -> Response:
     from groundglass.pacs.results import with_results
 
     series, causes = request.form.get("series"), []
-    files: dict[str, bytes] = {}
+    files: dict[str, Deflated] = {}
     for examined in examine_request():
         result = examined.result
         if result.status == "refused":

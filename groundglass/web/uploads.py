@@ -100,10 +100,11 @@ def read_request() -> list[Result]:
 
 def answer_request(watch: Watch | None = None) -> Iterator[Answer]:
     """Parses the current request now. The answers come as they are asked for, on any thread."""
-    retrieval, keep, later = _retrieval(), g.get("keep"), cast(UploadRequest, request).later
+    own = cast(UploadRequest, request)
+    retrieval, keep, later, spool = _retrieval(), g.get("keep"), own.later, own.spool
 
     def answer(examined: Examined) -> Answer:
-        planes = Planes(examined) if examined.scan else None
+        planes = Planes(examined, spool) if examined.scan else None
         if not keep:
             return Answer(examined.result, planes)
         return Answer(keep(examined, retrieval.instances if retrieval else (), planes, later.append), planes)

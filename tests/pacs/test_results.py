@@ -156,7 +156,10 @@ def test_findings_are_coded_and_follow_an_edit(rejected, reader, tool, tmp_path)
         reading = reject(examined.result, rejected)
         _, files = with_results(replace(examined, result=reading))
         assert rejected == [] or files.keys().isdisjoint(with_results(examined)[1])
-    paths = {path.stem.split("-")[1]: path for path in write(files, tmp_path).glob("*/*")}
+    paths = {
+        path.stem.split("-")[1]: path
+        for path in write({name: bytes(file) for name, file in files.items()}, tmp_path).glob("*/*")
+    }
     for path in paths.values():
         assert "Error" not in subprocess.run([tool("dciodvfy"), path], capture_output=True, text=True).stderr
         assert ("edited" in pydicom.dcmread(path).SeriesDescription) == bool(rejected)
@@ -254,7 +257,7 @@ def test_no_report_says_absent_for_part_of_a_chest_and_unread_images_are_counted
     def verdict_and_report(files):
         with Spool() as spool:
             [examined] = clear.examine("scan", in_spool(files, spool), Choices("clear"), spool)
-            [report] = [content for name, content in with_results(examined)[1].items() if "report" in name]
+            [report] = [bytes(content) for name, content in with_results(examined)[1].items() if "report" in name]
         return examined.result.verdict, hd.sr.srread(io.BytesIO(report))
 
     verdict, report = verdict_and_report(named(volume(16)[5:9]))
@@ -263,7 +266,7 @@ def test_no_report_says_absent_for_part_of_a_chest_and_unread_images_are_counted
     verdict, report = verdict_and_report(files | {name: files[name][:9000] for name in ("7.dcm", "8.dcm")})
     assert (verdict, pattern_in(report)) == ("indeterminate", "Indeterminate")
     texts = " ".join(item.value for item in report.iterall() if item.keyword == "TextValue")
-    assert all(words in texts for words in ("and not read: 2.", "part of the lungs may not have been read"))
+    assert all(words in texts for words in ("missing or unreadable: 2.", "part of the lungs may not have been read"))
 
 
 def test_a_mistake_of_ours_is_not_blamed_on_the_headers(results, monkeypatch, caplog):

@@ -16,7 +16,7 @@ def sent(reader):
 
     def run(files):
         with Spool() as spool:
-            own = Planes(next(reader.examine("scan", in_spool(files, spool), Choices(), spool)))
+            own = Planes(next(reader.examine("scan", in_spool(files, spool), Choices(), spool)), spool)
             return own.scale, np.stack([decode(plane, own.scale) for _, plane in sorted(own)])
 
     return run

@@ -51,4 +51,3 @@ def _store(site: Site, key: str, planes: Planes) -> None:
         scans.store(site.database, key, planes)
     except (SetupError, OSError, Refusal) as error:
         log.warning("A reading's slices could not be kept (%s).", type(error).__name__, extra={"reading": key})
-    planes.release()
