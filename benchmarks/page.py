@@ -52,9 +52,7 @@ MOVE = """async ([plane, windowing, frames]) => {
 
 def report(page: Page, server: Worker) -> None:
     def when_idle(script: str) -> Any:
-        """The worker stores a reading's slices after it has answered."""
-        while server.process.cpu_percent(0.5) > 2:
-            pass
+        server.settle()
         return page.evaluate(script)
 
     when_idle(JSON_ALONE)
@@ -78,7 +76,7 @@ def _browser_seconds() -> float:
 def main(study: Path) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
-        worker(GROUNDGLASS_VIEWER_DAYS="30") as server,
+        worker() as server,
         sync_playwright() as playwright,
     ):
         for name, content in stretched(originals_in(study), SLICES).items():

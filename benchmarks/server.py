@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import requests
 
+from benchmarks.timing import seconds
 from groundglass.records import accounts
 from groundglass.records.database import Database
 
@@ -29,6 +30,14 @@ class Worker:
     password: str
     session: requests.Session
     """Logged in."""
+
+    def settle(self) -> None:
+        """Wait until it is idle. It stores a reading's slices after it has answered."""
+        while self.process.cpu_percent(0.2) > 5:
+            pass
+
+    def seconds(self, work: Callable[[], object], repeats: int = 5) -> float:
+        return seconds(work, repeats, warm_up=False, before=self.settle)
 
     def poster(self, route: str, files: dict[str, bytes], status: int = 200, **fields: str) -> Callable[[], None]:
         """The form is encoded once, so that only the server is timed."""
@@ -58,8 +67,7 @@ def worker(**environment: str) -> Iterator[Worker]:
         address, password = f"sqlite:///{folder}/records.sqlite3", secrets.token_urlsafe()
         accounts.add(Database(address), NAME, password, "clinician")
         command = [sys.executable, "-m", "gunicorn", "--workers=1", f"--bind=fd://{listener.fileno()}", "wsgi:app"]
-        # Or storing one reading's slices would be timed with the next.
-        own = {"GROUNDGLASS_DATABASE_URL": address, "GROUNDGLASS_MODEL_STORE": folder, "GROUNDGLASS_VIEWER_DAYS": "0"}
+        own = {"GROUNDGLASS_DATABASE_URL": address, "GROUNDGLASS_MODEL_STORE": folder}
         with subprocess.Popen(
             command,
             pass_fds=[listener.fileno()],
