@@ -8,8 +8,9 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 run: .venv/installed
 	$(BIN)/flask run
 
+# Many tests wait on a server, so there are more workers than the two cores that they need. Idle threads would spin.
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	TF_NUM_INTRAOP_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

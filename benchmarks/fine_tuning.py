@@ -1,6 +1,6 @@
 """`python -m benchmarks.fine_tuning DATA`: the time and memory of a small `groundglass-train dvx`.
 
-Every layer is tuned, on four slices from each of eight `train` patients of each class in DATA. The run is made with
+Every layer is tuned, on eight slices from each of four `train` patients of each class in DATA. The run is made with
 five folds and with one, since memory should not grow with their number.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from training.data.datasets import load_set
 
 BACKBONES = "ResNet18,ResNet50,DenseNet201"
-PATIENTS_A_CLASS, SLICES_A_PATIENT = 8, 4
+PATIENTS_A_CLASS, SLICES_A_PATIENT = 4, 8
 
 
 def write_sample(data: Path, index: Path) -> int:

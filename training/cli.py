@@ -46,7 +46,7 @@ SHARED = [
     click.option("--crop", default="none", type=click.Choice(["none", "lungs"])),
     click.option("--size", default=224, type=click.IntRange(75, 1024), help="The side of a network's input."),
     click.option("--epochs", default=50, type=COUNT),
-    click.option("--batch", default=16, type=COUNT),
+    click.option("--batch", type=COUNT, help="[default: 16; with --tune all, 8]"),
     click.option("--live", is_flag=True, help="Augment afresh every epoch. Nothing is cached: far slower."),
     click.option("--cluster", metavar="ADDRESS", help="Train the backbones on this Dask scheduler's workers."),
 ]
@@ -203,6 +203,8 @@ def _train(command: str, method: str, out: Path | None, work: Path | None, **cho
     if chosen["paper"]:
         chosen["backbones"] = chosen["backbones"] or table.TRIOS.get(method)
         chosen |= {"paper_scaling": True, "balance": chosen["balance"] or method == "ednc"}
+    # EnsembleDVX gives no size, and the activations of a whole DenseNet take 130 MB an image.
+    chosen["batch"] = chosen["batch"] or (8 if chosen.get("tune") == "all" else 16)
     out = out or Path("runs", command)
     run_options = Options(command=command, out=out, work=work or out / "work", **chosen)
     table.named(run_options.backbones or "")

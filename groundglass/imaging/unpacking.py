@@ -15,12 +15,15 @@ UNITS = {
     "max_unpacked_bytes": "unpacked bytes",
     "max_frames": "slices",
 }
+MOST_DECODED_BYTES = 2**29
+"""A thousand slices."""
 
 
 class Unpacker:
     def __init__(self, settings: Settings, spool: Spool) -> None:
         self.settings, self._spool = settings, spool
         self._totals = dict.fromkeys(UNITS, 0)
+        self._decoded_bytes = 0
 
     def count(self, setting: str, amount: int) -> None:
         """Raises a refusal once the total is past that setting's limit."""
@@ -37,6 +40,11 @@ class Unpacker:
     def allow_slice(self, shape: tuple[int, ...]) -> None:
         if shape[0] * shape[1] > (limit := self.settings.max_pixels):
             raise Refusal.past_limit("max_pixels", limit, "pixels a slice")
+
+    def room_for(self, size: int) -> Spool | None:
+        """Where to keep that many bytes which are slow to decode, while the upload has room left."""
+        self._decoded_bytes += size
+        return self._spool if self._decoded_bytes <= MOST_DECODED_BYTES else None
 
     def seekable(self, file: File) -> File:
         if not file.streamed:

@@ -80,6 +80,13 @@ def severity(reading: Reading) -> str:
     return f"Severity score {scored.score} of 24{f', grade {scored.grade}' if scored.grade else ''}."
 
 
+def caveat(reading: Reading) -> str:
+    """What a negative verdict leaves open, or nothing beside any other."""
+    if reading.category not in ("atypical", "negative"):
+        return ""
+    return f"{UNEXPLAINED} {NOT_EXCLUDED}" if reading.lesions else NOT_EXCLUDED
+
+
 def describe(lesion: Lesion, reading: Reading) -> str:
     """One lesion's place, kind and size, and the image that shows it best."""
     place = f"{lesion.side} {_zones_of(lesion)}" if lesion.side else None
@@ -197,10 +204,7 @@ def _impression(reading: Reading, prior: Reading | None) -> Iterator[str]:
     point, probability = reading.operating_point, percent(reading.probabilities[reading.positive])
     category = f" Category: {reading.category}." if reading.category else ""
     yield f"{reading.summary}.{category} {point.doubt or ''}"
-    if reading.category in ("atypical", "negative"):
-        yield f"{overview(reading)} {UNEXPLAINED if reading.lesions else ''} {NOT_EXCLUDED}"
-    else:
-        yield overview(reading)
+    yield f"{overview(reading)} {caveat(reading)}"
     if prior:
         found = compare(prior, reading)
         yield f"Since {found.prior_date}, the extent of opacity {_trend(found.involvement['both'])}."

@@ -15,7 +15,7 @@ from groundglass.records.points import at_each_point
 from groundglass.web.uploads import PLACE, rejected_lesions
 
 blueprint = Blueprint("cards", __name__)
-for function in (compare, report.report, report.overview, report.severity, report.describe, report.cite):
+for function in (compare, report.report, report.overview, report.severity, report.caveat, report.describe, report.cite):
     blueprint.add_app_template_global(function)
 
 

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from pydicom import uid
 
+from groundglass.imaging.dicom import codecs
 from groundglass.imaging.files import Spool
 from groundglass.imaging.window import BLACK, lung_window
 from groundglass.reading import planes
 from groundglass.reading.planes import Planes, Scale, decode, encode
 from groundglass.reading.reader import Choices
+from tests.encodings import in_syntax
 from tests.phantom import chest, named, picture, volume
 from tests.support import in_spool
 
@@ -30,6 +33,18 @@ def test_values_are_exact_until_the_budget_makes_them_coarser(sent, monkeypatch)
     monkeypatch.setattr(planes, "BUDGET_BYTES", 150_000)
     scale, values = sent(named(items))
     assert 1 <= np.abs(values - truth).max() <= scale.step / 2
+
+
+def test_jpeg_2000_is_decoded_once_for_the_reading_and_the_viewer_while_there_is_room(sent, monkeypatch):
+    items, decoded, original = volume(6, "right"), [], codecs.decode
+    truth = sent(named(items))[1]
+    files = {f"{i}.dcm": in_syntax(item, uid.JPEG2000Lossless) for i, item in enumerate(items)}
+    monkeypatch.setattr(codecs, "decode", lambda *frame: decoded.append(frame[1]) or original(*frame))
+    assert np.array_equal(sent(files)[1], truth)
+    assert len(decoded) == 6
+    monkeypatch.setattr("groundglass.imaging.unpacking.MOST_DECODED_BYTES", 1)
+    assert np.array_equal(sent(files)[1], truth)
+    assert len(decoded) >= 6 + 12
 
 
 def test_a_picture_keeps_its_greys_and_claims_no_hounsfield_units(sent):

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 
+from groundglass.models.conversion import convert
 from groundglass.reading.reader import Reader
 from groundglass.settings import Settings
 from training.networks import backbones
@@ -46,6 +47,8 @@ def check(train, read, store, phantoms, monkeypatch):
         return published[-1][1]
 
     monkeypatch.setattr(publishing, "_publish", publish)
+    # TensorFlow is loaded here already. test_runtimes.py converts in a process of its own.
+    monkeypatch.setattr("groundglass.models.cache._convert", convert)
 
     def run(command, *arguments):
         published.clear()

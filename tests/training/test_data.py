@@ -147,8 +147,8 @@ def test_with_too_few_patients_the_split_by_image_is_exported_and_sees_no_test_r
 def test_epochs_take_each_view_in_turn_and_validation_only_the_plain_one():
     feed, rows = Feed("views", (1,), 2, lambda _, views: views[:, None]), np.arange(1)
     training, validation = (from_feed(feed, rows, rows, seed) for seed in (0, None))
-    assert sorted(next(training.chunks(epoch))[0].item() for epoch in range(3)) == [0, 1, 2]
-    assert {next(validation.chunks(epoch))[0].item() for epoch in range(3)} == {0}
+    assert sorted(next(training.batches(epoch, 1))[0].item() for epoch in range(3)) == [0, 1, 2]
+    assert {next(validation.batches(epoch, 1))[0].item() for epoch in range(3)} == {0}
 
 
 @given(SIZES, st.sampled_from([BY_IMAGE, BY_PATIENT]))

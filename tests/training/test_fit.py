@@ -15,7 +15,7 @@ from training.engine.batches import from_feed
 from training.engine.fit import Schedule, Trainer, fit_sampled
 from training.engine.inference import apply
 from training.engine.optimisers import OPTIMISERS
-from training.engine.progress import Progress
+from training.engine.steps import Steps
 from training.networks import heads
 
 ROWS = np.random.default_rng(0).normal(size=(120, 4)).astype(np.float32)
@@ -32,7 +32,7 @@ def fitted(folder, noisy=False, fail_after=None, **schedule):
     def read(indices, _):
         calls.append(1)
         if len(calls) == fail_after:
-            raise KeyboardInterrupt
+            raise InterruptedError
         return ROWS[indices]
 
     feed = Feed("rows", (4,), 0, read)
@@ -42,9 +42,9 @@ def fitted(folder, noisy=False, fail_after=None, **schedule):
 
 def test_a_fit_resumes_at_its_last_epoch(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    with pytest.raises(tf.errors.OpError):
-        fitted(tmp_path / "a", fail_after=9)
-    resumed, whole = fitted(tmp_path / "a", fail_after=13), fitted(tmp_path / "b")
+    with pytest.raises(InterruptedError):
+        fitted(tmp_path / "a", fail_after=35)
+    resumed, whole = fitted(tmp_path / "a", fail_after=40), fitted(tmp_path / "b")
     assert resumed.history["loss"] == pytest.approx(whole.history["loss"])
     assert resumed.load().get_weights()[0] == pytest.approx(whole.load().get_weights()[0])
 
@@ -100,10 +100,10 @@ def test_a_sampled_fit_takes_exactly_the_steps_asked_for(tmp_path, monkeypatch):
         image = keras.Input((2, 2, 1))
         return keras.Model(image, {"kind": keras.layers.Dense(2, dtype="float32")(keras.layers.Flatten()(image))})
 
-    steps = []
-    monkeypatch.setattr(Progress, "on_train_end", lambda self, _: steps.append(int(self.model.optimizer.iterations)))
+    steps, train = [], Steps.train
+    monkeypatch.setattr(Steps, "train", lambda *arguments: steps.append(1) or train(*arguments))
     fit_sampled("test", build, lambda rng: [(rng.random((2, 2)), {"kind": np.array(1)})], "", 199, 1e-3, 0, tmp_path)
-    assert steps == [199]
+    assert len(steps) == 199
 
 
 def test_unknown_targets_cost_nothing():
@@ -125,9 +125,9 @@ import pathlib, tensorflow as tf
 [cpu] = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from tests.training.test_fit import ROWS, apply, fitted
-from training.engine import fit
+from training.engine import fit, steps
 mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-fit.strategy = lambda: mirrored
+fit.strategy = steps.strategy = lambda: mirrored
 print(apply(fitted(pathlib.Path({str(tmp_path / "two")!r})).load(), ROWS)[0, 0])
 """
     alone = apply(fitted(tmp_path).load(), ROWS)[0, 0]

@@ -16,6 +16,7 @@ from groundglass.imaging.window import lung_window
 from tests.phantom import chest, picture
 from tests.support import contents, until, write
 from training.engine.seeding import seed_keras
+from training.engine.steps import Steps
 
 SMALL = ("--backbones", "ResNet18,MobileNet", "--weights", "random", "--size", 75, "--views", 1, "--join-epochs", 2)
 
@@ -79,7 +80,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(train, phantoms, 
         workers[0].kill()
 
     with ThreadPoolExecutor(1) as thread, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keras.Model, "fit", lambda *_, **__: pytest.fail("A backbone was trained here."))
+        patch.setattr(Steps, "train", lambda *_, **__: pytest.fail("A backbone was trained here."))
         killing = thread.submit(kill_one)
         spread, _ = train(*arguments, "--cluster", address)
         killing.result()

@@ -32,12 +32,14 @@ def _state(path: Path) -> tuple[bool, History]:
     return finished, history
 
 
-class Checkpoint(keras.callbacks.Callback):
-    """Saves the state, the best epoch and the plateau rules, which Keras's own callbacks forget in a restart."""
+class Checkpoint:
+    """A fit's state: its weights, its optimiser's, its history, its best epoch, and the plateau rules that follow."""
 
-    def __init__(self, network: keras.Model, keep_best: bool, patience: int | None, path: Path) -> None:
-        super().__init__()
-        self.network, self.keep_best, self.patience, self.path = network, keep_best, patience, path
+    def __init__(
+        self, network: keras.Model, optimiser: keras.Optimizer, keep_best: bool, patience: int | None, path: Path
+    ) -> None:
+        self.network, self.optimiser, self.path = network, optimiser, path
+        self.keep_best, self.patience = keep_best, patience
         self.history: History = {}
         self.best: list[Array] = []
         self.finished, self.saved_at = False, time.monotonic()
@@ -51,30 +53,34 @@ class Checkpoint(keras.callbacks.Callback):
     def epochs_done(self) -> int:
         return len(self.history.get("loss", []))
 
-    def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
-        self.began = time.monotonic()
+    @property
+    def out_of_patience(self) -> bool:
+        return self.patience is not None and self._stale >= self.patience
 
-    def on_epoch_end(self, epoch: int, logs: dict[str, float] | None = None) -> None:
-        for name, value in {**(logs or {}), "seconds": time.monotonic() - self.began}.items():
-            self.history.setdefault(name, []).append(float(value))
-        stale = epoch - int(np.nan_to_num(self.history.get("val_loss", [0]), nan=np.inf).argmin())
-        if self.keep_best and stale == 0:
+    @property
+    def _stale(self) -> int:
+        """Epochs since the least validation loss."""
+        losses = np.nan_to_num(self.history.get("val_loss", [0]), nan=np.inf)
+        return len(losses) - 1 - int(losses.argmin())
+
+    def end_epoch(self, logs: dict[str, float]) -> None:
+        for name, value in logs.items():
+            self.history.setdefault(name, []).append(value)
+        if self.keep_best and not self._stale:
             self.best = self.network.get_weights()
-        if self.patience and stale:
-            if stale == self.patience // 2:
-                self.network.optimizer.learning_rate = self.network.optimizer.learning_rate * 0.2
-            self.network.stop_training = stale >= self.patience
+        if self.patience and 0 < self._stale == self.patience // 2:
+            self.optimiser.learning_rate = self.optimiser.learning_rate * 0.2
         if time.monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             self._save()
 
-    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
+    def finish(self) -> None:
         if self.best:
             self.network.set_weights(self.best)
         self.finished, self.best = True, []
         self._save()
 
     def _variables(self) -> list[Any]:
-        return [*self.network.weights, *([] if self.finished else self.network.optimizer.variables)]
+        return [*self.network.weights, *([] if self.finished else self.optimiser.variables)]
 
     def _save(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,26 +1,27 @@
 """The one fit loop. A run that is given the same data and schedule again goes on from its checkpoint."""
 
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
-from keras import tree
+from tqdm import tqdm
 
 from groundglass.arrays import Array
 from training.data.feeds import key_of
 from training.engine import checkpoint
 from training.engine.acceleration import accelerated, copy_state
-from training.engine.batches import Draw, TrainingData, from_sampler
-from training.engine.checkpoint import History
-from training.engine.losses import LOSSES
+from training.engine.batches import Batch, Draw, TrainingData, from_sampler
+from training.engine.checkpoint import Checkpoint, History
 from training.engine.optimisers import OPTIMISERS, warm_cosine
-from training.engine.progress import Progress
 from training.engine.seeding import seed_keras
+from training.engine.steps import Measures, Steps, strategy
 
 BATCH = 16
 STEPS_AN_EPOCH = 100
@@ -57,17 +58,10 @@ class Fitted:
         return network
 
 
-@cache
-def strategy() -> Any:
-    several = len(tf.config.list_logical_devices("GPU")) > 1
-    return tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
-
-
 class Trainer:
     """Fits one kind of network to any number of splits.
 
-    It is compiled once: tracing a deep network takes longer than an epoch, and TensorFlow keeps each trace's memory.
-    A network with one output is a classifier that gives probabilities. Named outputs have the losses in LOSSES.
+    It is traced once: that takes a deep network longer than an epoch, and TensorFlow keeps each trace's memory.
     """
 
     def __init__(
@@ -77,54 +71,61 @@ class Trainer:
         self._holds: str | None = None
 
     @cached_property
-    def network(self) -> keras.Model:
-        """The compiled copy that does the work."""
-        plain = self.build()
+    def steps(self) -> Steps:
+        """Of the copy of the network that does the work."""
+        plain, schedule = self.build(), self.schedule
         with strategy().scope():
-            return _compiled(accelerated(plain, self.bfloat16), self.schedule)
+            optimiser: Any
+            if schedule.cosine_steps:
+                optimiser = warm_cosine(schedule.learning_rate, schedule.cosine_steps)
+            else:
+                optimiser = OPTIMISERS[schedule.optimiser](schedule.learning_rate)
+            return Steps(accelerated(plain, self.bfloat16), optimiser)
 
     def fit(self, training: TrainingData, validation: TrainingData | None, seed: int) -> Fitted:
         """Fit from the seed's initial weights, or go on from the checkpoint of the same fit."""
-        network, schedule = self.network, self.schedule
-        shapes = [weight.shape for weight in network.weights]
+        shapes, schedule = [weight.shape for weight in self.steps.network.weights], self.schedule
         key = key_of(self.title, shapes, training.key, validation and validation.key, seed, schedule)
         path = self.folder / f"{key}.npz"
         if not (history := checkpoint.final_history(path)):
             self._reset(seed)
-            state = checkpoint.Checkpoint(network, schedule.keep_best, schedule.patience, path)
-            network.fit(
-                _dataset(training, schedule.batch, lambda: state.epochs_done),
-                validation_data=validation and _dataset(validation, schedule.batch, int),
-                initial_epoch=state.epochs_done,
-                epochs=schedule.epochs,
-                shuffle=False,
-                verbose=0,
-                callbacks=[state, Progress(self.title), _LastStep(schedule.cosine_steps)],
-            )
+            state = Checkpoint(self.steps.network, self.steps.optimiser, schedule.keep_best, schedule.patience, path)
+            self._run_epochs(state, training, validation)
             history, self._holds = state.history, key
         return Fitted(key, history, self.build, path)
 
     def apply(self, fitted: Fitted, rows: Array) -> Array:
         """The fitted network's output for these rows."""
         if self._holds != fitted.key:
-            self.network.set_weights(checkpoint.saved_arrays(fitted.path))
+            self.steps.network.set_weights(checkpoint.saved_arrays(fitted.path))
             self._holds = fitted.key
-        return np.asarray(self._forward(rows.astype(np.float32, copy=False)))
-
-    @cached_property
-    def _forward(self) -> Callable[[Array], Any]:
-        signature = [tf.TensorSpec(self.network.input.shape)]
-        forward: Callable[[Array], Any] = tf.function(partial(self.network, training=False), signature, autograph=False)
-        return forward
+        return self.steps.apply(rows)
 
     def _reset(self, seed: int) -> None:
-        self._holds, optimiser = None, self.network.optimizer
+        self._holds, optimiser = None, self.steps.optimiser
         seed_keras(seed)
-        copy_state(self.build(), self.network)
+        copy_state(self.build(), self.steps.network)
         for variable in optimiser.variables:
-            variable.assign(tf.zeros(variable.shape, variable.dtype))
+            variable.assign(np.zeros(variable.shape, variable.dtype))
         if not self.schedule.cosine_steps:
             optimiser.learning_rate = self.schedule.learning_rate
+
+    def _run_epochs(self, state: Checkpoint, training: TrainingData, validation: TrainingData | None) -> None:
+        schedule, steps, done = self.schedule, self.steps, state.epochs_done
+        with tqdm(None, self.title, schedule.epochs, unit="epoch", leave=False, mininterval=1, initial=done) as bar:
+            while state.epochs_done < schedule.epochs and not state.out_of_patience:
+                began, left = (
+                    time.monotonic(),
+                    schedule.cosine_steps and schedule.cosine_steps - int(steps.optimiser.iterations),
+                )
+                logs = _means(steps.train, islice(training.batches(state.epochs_done, schedule.batch), left))
+                if validation:
+                    held_out = _means(steps.test, validation.batches(0, schedule.batch))
+                    logs |= {f"val_{name}": value for name, value in held_out.items()}
+                state.end_epoch(logs | {"seconds": time.monotonic() - began})
+                bar.set_postfix({name: value for name, value in logs.items() if "loss" in name}, refresh=False)
+                bar.update()
+        state.finish()
 
 
 def fit_sampled(
@@ -144,35 +145,11 @@ def fit_sampled(
     return replace(Trainer(title, mixed, schedule, folder).fit(training, None, seed), build=build)
 
 
-def _compiled(network: keras.Model, schedule: Schedule) -> keras.Model:
-    optimiser: Any
-    if schedule.cosine_steps:
-        optimiser = warm_cosine(schedule.learning_rate, schedule.cosine_steps)
-    else:
-        optimiser = OPTIMISERS[schedule.optimiser](schedule.learning_rate)
-    optimiser.build(network.trainable_variables)
-    if isinstance(network.output, dict):
-        network.compile(optimiser, {name: LOSSES[name] for name in network.output}, jit_compile=False)
-    else:
-        # Many steps a call, as a head's step is shorter than the call. Keras cannot do that on several devices.
-        steps = 32 if strategy().num_replicas_in_sync == 1 else 1
-        network.compile(optimiser, "sparse_categorical_crossentropy", metrics=["accuracy"], steps_per_execution=steps)
-    return network
-
-
-def _dataset(data: TrainingData, batch: int, epoch: Callable[[], int]) -> Any:
-    signature = tree.map_structure(lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), data.example())
-    rows = tf.data.Dataset.from_generator(lambda: data.chunks(epoch()), output_signature=signature)
-    return rows.prefetch(1).rebatch(batch).apply(tf.data.experimental.assert_cardinality(-(-data.rows // batch)))
-
-
-class _LastStep(keras.callbacks.Callback):
-    """Ends a fit whose steps are no whole number of epochs."""
-
-    def __init__(self, steps: int | None) -> None:
-        super().__init__()
-        self.steps = steps
-
-    def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
-        if self.steps and int(self.model.optimizer.iterations) >= self.steps:
-            self.model.stop_training = True
+def _means(step: Callable[[Batch], Measures], batches: Iterable[Batch]) -> dict[str, float]:
+    """Run the step on each batch, and give the mean of its measures over the rows."""
+    sums, rows = defaultdict[str, float](float), 0
+    for batch in batches:
+        rows += len(batch[0])
+        for name, mean in step(batch).items():
+            sums[name] += float(mean) * len(batch[0])
+    return {name: total / rows for name, total in sums.items()}

@@ -1,6 +1,6 @@
 """Fit the study model, on scans of patients whom the network did not learn from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,12 +69,12 @@ def fit_study_model(scans: Sequence[LabelledScan], manifest: Manifest) -> StudyF
     return StudyFit(named, round(float(theta[-1] - slopes @ centre), 4), held_out, weights)
 
 
-def _weights(scans: Sequence[LabelledScan], shares: Mapping[str, float] = SHARES) -> Array:
+def _weights(scans: Sequence[LabelledScan]) -> Array:
     """Each kind of scan has its share, within which the labels weigh alike, and so do the patients."""
     kinds, labels, patients = (np.array([getattr(own, name) for own in scans]) for name in ("kind", "covid", "patient"))
     weights = np.zeros(len(scans))
     for kind, label in set(zip(kinds, labels, strict=True)):
         cell = (kinds == kind) & (labels == label)
         _, patient, counts = np.unique(patients[cell], return_inverse=True, return_counts=True)
-        weights[cell] = shares[kind] / len(set(labels[kinds == kind])) / len(counts) / counts[patient]
+        weights[cell] = SHARES[kind] / len(set(labels[kinds == kind])) / len(counts) / counts[patient]
     return weights

@@ -2,7 +2,8 @@
 
 import io
 import struct
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from groundglass.imaging.damage import refusing_damage
 from groundglass.imaging.dicom import codecs
 from groundglass.imaging.dicom.header import NATIVE, Header
 from groundglass.imaging.dicom.values import number, short
-from groundglass.imaging.files import File
+from groundglass.imaging.files import File, Spool
 from groundglass.imaging.unpacking import Unpacker
 
 ITEM = struct.Struct("<4sL")
@@ -40,12 +41,22 @@ class Pixels:
     """Bits Stored. Those above may hold an overlay."""
     fragments: list[Spans] | None = None
     """Of each compressed frame. In an archive they are found only when wanted, since that means unpacking."""
+    spool: Spool | None = None
+    """Where each frame is kept once decoded, if that is slow: the viewer asks for it again after the reading."""
+    _kept: dict[int, Callable[[], bytes]] = field(default_factory=dict, compare=False)
 
     @property
     def frame_bytes(self) -> int:
         return self.shape[0] * self.shape[1] * self.dtype.itemsize
 
     def stored(self, frame: int) -> Array:
+        if not self.spool:
+            return self._decoded(frame)
+        if frame not in self._kept:
+            self._kept[frame] = self.spool.keep(self._decoded(frame).tobytes())
+        return np.frombuffer(self._kept[frame](), self.dtype).reshape(self.shape)
+
+    def _decoded(self, frame: int) -> Array:
         with refusing_damage(), self.file.open() as stream:
             if self.syntax in NATIVE:
                 stream.seek(self.offset + frame * self.frame_bytes)
@@ -111,6 +122,8 @@ def pixels_of(header: Header, unpacker: Unpacker) -> Pixels:
     if native and held >= (frames + 1) * pixels.frame_bytes:
         raise Refusal(Reason.DAMAGED, UNDECLARED)
     unpacker.count("max_frames", frames)
+    if codecs.CODECS.get(header.syntax) == "jpeg2k":
+        pixels = replace(pixels, spool=unpacker.room_for(frames * pixels.frame_bytes))
     if frames > 1:
         pixels = replace(pixels, file=unpacker.seekable(file))
     return pixels if native or pixels.file.streamed else pixels.indexed()

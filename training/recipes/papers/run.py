@@ -115,7 +115,7 @@ class Run:
         training = from_feed(feed, labels, split.train if on is None else on, seed)
         fitted = trainer.fit(training, from_feed(feed, labels, split.val), seed)
         val, test, unseen = self.score(split, self.outputs(feed, fitted, partial(trainer.apply, fitted)).plain)
-        parameters = sum(int(np.prod(weight.shape)) for weight in trainer.network.trainable_weights)
+        parameters = sum(int(np.prod(weight.shape)) for weight in trainer.steps.network.trainable_weights)
         return fitted, Outcome(trainer.title, split, val, test, unseen, fitted.history, parameters)
 
     def outputs(self, feed: Feed, fitted: Fitted, network: Callable[[Array], Array]) -> Feed:
