@@ -63,13 +63,15 @@ def selection(run: Run, keep: int | None = MEMBERS, fewest: int = 1) -> tuple[Ru
 
 
 def on_every_split(run: Run, candidate: Candidate, schedule: Schedule) -> list[Member]:
-    """Train one candidate on each split in turn, so that only one is ever compiled and in memory."""
-    gc.collect()  # The last one's, whose graphs refer to each other.
-    trainer, splits = (
-        run.trainer(candidate.name, candidate.build, schedule),
-        tqdm(run.splits, candidate.name, unit="split"),
-    )
-    return [Member(candidate, *run.train(trainer, candidate.feed, split)) for split in splits]
+    """Train one candidate on each split in turn, so that only one is ever traced and in memory."""
+    trainer, members = run.trainer(candidate.name, candidate.build, schedule), []
+    for split in tqdm(run.splits, candidate.name, unit="split"):
+        members.append(Member(candidate, *run.train(trainer, candidate.feed, split)))
+        # A network's layers refer to each other, and Python looks for such garbage by count and not by size.
+        gc.collect()
+    del trainer
+    gc.collect()
+    return members
 
 
 def weights_of(run: Run, outcomes: Sequence[Outcome]) -> dict[str, float]:
