@@ -45,7 +45,11 @@ def whole_study(study: Path, readers: dict[str, Reader], theirs: float) -> float
     with_results = seconds(program("groundglass", "read", study, "--dicom-out", study.parent / "results"), 1)
     row("The command line, with DICOM results", with_results, ("without", command))
     row("The Python API, a `Reader` kept", seconds(partial(groundglass.Reader().read, study), 3), ("published", theirs))
-    for name, taken in zip(("taking it in", "reading it"), listener.received_and_read(study), strict=True):
+    for name, taken in zip(
+        ("taking it in", "its first reading, with DICOM results and slices"),
+        listener.received_and_read(study),
+        strict=True,
+    ):
         row(f"The listener, {name}", taken, ("published", theirs))
     return times["default precision"]
 

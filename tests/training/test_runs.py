@@ -105,6 +105,13 @@ def test_three_classes_as_the_consensus_papers_data_comes(train, tmp_path):
     assert scored["models"]["hust-consensus"]["protocols"]["hust, slices"]["metrics"]["accuracy"]["value"] == 1
 
 
+def test_by_image_alone_exports_nothing(train, phantoms, store):
+    figures, printed = train("consensus", phantoms, "--protocol", "by-image")
+    assert (figures["protocols"], list(store.glob("*"))) == (["by image"], [])
+    assert "no model was exported" in printed
+    assert "too few" not in printed
+
+
 def test_weights_that_cannot_be_had_are_an_error_or_a_named_skip(train, phantoms, tmp_path):
     (weights := tmp_path / "weights").mkdir()
     _, printed = train("select", phantoms, "--backbones", "Xception", "--weights", weights, status=2)

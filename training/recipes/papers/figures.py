@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import mannwhitneyu
 
-from training.data.splits import BY_IMAGE, BY_PATIENT, UNSEEN_SITE
+from training.data.splits import BY_IMAGE, BY_PATIENT, PROTOCOLS, UNSEEN_SITE
 from training.data.survey import Corpus
 from training.evaluation.metrics import Scored, summarise
 from training.evaluation.rendering import machine
@@ -22,6 +22,7 @@ NOT_MEASURED = {
     BY_PATIENT: "By patient was not measured: there are too few patients. Figures by image are usually too good.",
     UNSEEN_SITE: "No unseen site was measured, so nothing here says how the models do elsewhere. Give --unseen.",
 }
+BY_IMAGE_ALONE = "Only splits by image were made, and no model was exported. Figures by image are usually too good."
 
 
 def protocol_figures(corpus: Corpus, outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def run_figures(run: Run, outcomes: Sequence[Outcome]) -> dict[str, Any]:
             for (source, label), n in sorted(Counter((s.source, s.label) for s in run.corpus.samples).items())
         },
         "problems": run.corpus.problems,
-        "warnings": [*_shortcuts(models, protocols), *(text for p, text in NOT_MEASURED.items() if p not in protocols)],
+        "warnings": [*_shortcuts(models, protocols), *_not_measured(protocols, run.options.protocol)],
         "notes": run.notes,
         "protocols": protocols,
         "models": models,
@@ -101,6 +102,13 @@ def _finite(history: dict[str, list[float]]) -> dict[str, list[float | None]]:
     return {
         name: [round(value, 4) if np.isfinite(value) else None for value in values] for name, values in history.items()
     }
+
+
+def _not_measured(protocols: list[str], asked: str) -> list[str]:
+    if asked == "by-image":
+        return [BY_IMAGE_ALONE]
+    wanted = (*PROTOCOLS[asked], UNSEEN_SITE)
+    return [text for protocol, text in NOT_MEASURED.items() if protocol in wanted and protocol not in protocols]
 
 
 def _shortcuts(models: dict[str, Any], protocols: list[str]) -> list[str]:
