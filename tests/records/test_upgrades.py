@@ -70,7 +70,8 @@ def test_results_that_were_waiting_survive_and_a_negative_for_part_of_a_chest_is
         file = text("INSERT INTO dicom_results VALUES (:key, '1.2.3/a-report.dcm', :content, false)")
         old.execute(file, {"key": key, "content": zlib.compress(b"the report")})
     database = Database(released)
-    assert deliveries.download(database, OPERATOR, key) == {"1.2.3/a-report.dcm": b"the report"}
+    files = deliveries.download(database, OPERATOR, key)
+    assert {name: bytes(file) for name, file in files.items()} == {"1.2.3/a-report.dcm": b"the report"}
     assert history.open_entry(database, OPERATOR, key)[0].study_uid == "1.2.3"
     with pytest.raises(ChoiceError, match="made at it alone"):
         deliveries.release(database, OPERATOR, key, "few-false-negatives")
