@@ -2,11 +2,11 @@
 
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import Any, BinaryIO, cast
 
-from groundglass.imaging.compression import from_zlib_or_gzip, pieces
+from groundglass.imaging.compression import from_zlib_or_gzip
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,10 @@ class Deflated:
     """A zlib stream."""
 
     @classmethod
-    def of(cls, file: IO[bytes]) -> "Deflated":
-        """Compress a file from its start."""
-        file.seek(0)
-        packer = zlib.compressobj(1)
-        return cls(b"".join([*map(packer.compress, pieces(file)), packer.flush()]))
+    def of(cls, write: Callable[[BinaryIO], object]) -> "Deflated":
+        """Compress what `write` writes to the stream that it is given. It may not seek."""
+        write(cast(BinaryIO, stream := _Packer()))
+        return cls(b"".join([*stream.packed, stream.zlib.flush()]))
 
     def __iter__(self) -> Iterator[bytes]:
         """The file, a piece at a time."""
@@ -27,3 +26,18 @@ class Deflated:
 
     def __bytes__(self) -> bytes:
         return zlib.decompress(self.packed)
+
+
+class _Packer(io.RawIOBase):
+    def __init__(self) -> None:
+        self.zlib, self._written = zlib.compressobj(1), 0
+        self.packed: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        if piece := self.zlib.compress(data):
+            self.packed.append(piece)
+        self._written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        return self._written

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +20,7 @@ SYSTEM_FOLDERS = {
     ".fseventsd",
 }
 """At the top of a drive, and closed to its users."""
+LEAST_FREE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ class Spool:
         return len(data)
 
     def keep(self, data: bytes) -> Callable[[], bytes]:
-        """Write the bytes, and give what reads them back."""
+        """Write the bytes, and give what reads them back. They stay in memory where the disk is nearly full."""
+        if shutil.disk_usage(tempfile.gettempdir()).free < LEAST_FREE_BYTES:
+            return lambda: data
         with self._lock:
             start = self.size
             self.write(data)

@@ -2,9 +2,9 @@
 
 import logging
 import re
-import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from pydicom import Dataset
 
@@ -63,17 +63,13 @@ def _made(
         return {}, NO_IDENTITY
     if not sources.identified:
         return {}, NO_IDENTITY
-    files: dict[str | None, Files] = {}
     outlines, note = None, None
     try:
-        if has_geometry(sources):
-            with segmentation(sources) as unsaved:
-                files[None], outlines = _saved(sources, segmentation=unsaved), unsaved
-        else:
-            note = NO_GEOMETRY
+        outlines, note = (segmentation(sources), None) if has_geometry(sources) else (None, NO_GEOMETRY)
     except MISTAKES as error:
         log_failure(log, error, "a Segmentation")
         note = OUR_FAULT.format("Segmentation was")
+    files: dict[str | None, Files] = {None: _saved(sources, segmentation=outlines)} if outlines else {}
     pictures = key_pictures(sources)
     for stated in (replace(sources, reading=one) for one in readings):
         made = _saved(stated, report=report(stated, outlines), summary=summary(stated, pictures))
@@ -85,9 +81,8 @@ def _saved(sources: Sources, **results: Dataset) -> Files:
     folder, files = re.sub(r"[^0-9.]", "_", sources.first.StudyInstanceUID).strip(".")[:64] or "study", {}
     for kind, dataset in results.items():
         _forget_source_bytes(dataset)
-        with tempfile.TemporaryFile() as file:
-            dataset.save_as(file, enforce_file_format=True)
-            files[f"{folder}/{sources.fingerprint[:12]}-{kind}.dcm"] = Deflated.of(file)
+        saved = Deflated.of(partial(dataset.save_as, enforce_file_format=True))
+        files[f"{folder}/{sources.fingerprint[:12]}-{kind}.dcm"] = saved
     return files
 
 

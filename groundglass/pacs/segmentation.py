@@ -1,8 +1,7 @@
 """Aerated lung, ground glass and consolidation as a DICOM Segmentation, in the source images' own rows and columns."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterator
+import gzip
+import io
 from copy import deepcopy
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -71,9 +70,8 @@ def _share_orientation(images: list[Dataset]) -> None:
             image.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence = [deepcopy(first)]
 
 
-@contextlib.contextmanager
-def segmentation(sources: Sources) -> Iterator[hd.seg.Segmentation]:
-    """Its pixels wait in an unlinked file until the block ends, so save it within.
+def segmentation(sources: Sources) -> hd.seg.Segmentation:
+    """Its pixel data is a stream, which is held compressed.
 
     Given the label maps, highdicom would hold them all, several times over. It is given one row for each, which says
     what segments the map has; the frames that it lists are then drawn one by one.
@@ -94,16 +92,15 @@ def segmentation(sources: Sources) -> Iterator[hd.seg.Segmentation]:
         masks, frame = scored[source.ReferencedSOPInstanceUID, source.get("ReferencedFrameNumber", 1) - 1]
         return np.asarray(drawn(masks, frame.plane) == group.SegmentIdentificationSequence[0].ReferencedSegmentNumber)
 
-    with tempfile.TemporaryFile() as file:
-        groups = outlines.PerFrameFunctionalGroupsSequence
+    groups = outlines.PerFrameFunctionalGroupsSequence
+    with gzip.open(packed := io.BytesIO(), "wb", compresslevel=1) as file:
         # Frames follow each other bit by bit, and eight of any size end on a byte.
         for start in range(0, len(groups), 8):
             file.write(np.packbits([pixels(group) for group in groups[start : start + 8]], bitorder="little").data)
         file.write(bytes(file.tell() % 2))
-        file.seek(0)
-        outlines.Rows, outlines.Columns = shape
-        outlines["PixelData"].value = file
-        yield outlines
+    outlines.Rows, outlines.Columns = shape
+    outlines["PixelData"].value = gzip.GzipFile(fileobj=io.BytesIO(packed.getvalue()))
+    return outlines
 
 
 def _labels(shape: tuple[int, int], masks: Masks, plane: View | None) -> Array:

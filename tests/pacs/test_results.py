@@ -18,7 +18,7 @@ from groundglass.imaging.synthetic import SIDE
 from groundglass.imaging.window import lung_window
 from groundglass.pacs.results import with_results
 from groundglass.reading.reader import Choices
-from tests.encodings import enhanced, in_syntax
+from tests.encodings import enhanced, in_syntax, with_pixels
 from tests.known_lesions import KNOWN, POSES, images, thresholding
 from tests.pacs.peers import pattern_in
 from tests.phantom import chest, dataset, named, picture, volume, zipped
@@ -251,6 +251,17 @@ def test_the_segmentation_of_pixels_that_are_not_square_lies_on_the_sources_grid
     lungs[:35] = lungs[95:] = lungs[:, :34] = lungs[:, 222:] = False
     assert segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing == [2.7, 1.35]
     assert (marked & lungs).sum() / (marked | lungs).sum() > 0.8
+
+
+def test_frames_that_end_within_a_byte_are_packed_bit_by_bit(results):
+    _, paths = results(named([with_pixels(item, item.pixel_array[:-1, :-3]) for item in posed("supine")]))
+    frames = hd.seg.segread(paths["segmentation"]).pixel_array
+    assert frames.shape[1:] == (SIDE - 1, SIDE - 3)
+    # A frame that began a few bits off would lie to one side of the first.
+    lungs = frames[frames.sum(axis=(1, 2)) > 5000]
+    middles = [np.flatnonzero(frame.any(axis=0))[[0, -1]].mean() for frame in lungs]
+    assert len(middles) > 4
+    assert np.ptp(middles) <= 3
 
 
 def test_no_report_says_absent_for_part_of_a_chest_and_unread_images_are_counted(clear):
