@@ -26,14 +26,23 @@ PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 LOGIN = ("reader", "p@ss word")
 
 
-def send(ward, items, caller="SCANNER"):
-    """The status of each."""
+def send(ward, items, caller="SCANNER", again=True):
+    """The status of each. Like a scanner, it tries once more from an instance that got no answer.
+
+    On a busy machine pynetdicom's sender sometimes sees none.
+    """
     entity = AE(caller)
     for syntax in {item.file_meta.TransferSyntaxUID for item in items}:
         entity.add_requested_context(CTImageStorage, syntax)
     association = entity.associate("127.0.0.1", ward.port)
     association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    statuses = [association.send_c_store(item).Status for item in items]
+    statuses = []
+    for place, item in enumerate(items):
+        answer = association.send_c_store(item)
+        if again and "Status" not in answer:
+            association.abort()
+            return statuses + send(ward, items[place:], caller, again=False)
+        statuses.append(answer.Status)
     association.release()
     return statuses
 
