@@ -29,6 +29,7 @@ PLACE = (
     *DECIMALS,
 )
 """What a result needs of an image that it only refers to."""
+PLACE_TAGS = [Tag(keyword) for keyword in PLACE]
 
 
 def mended_header(file: File, whole: bool) -> Dataset:
@@ -38,7 +39,7 @@ def mended_header(file: File, whole: bool) -> Dataset:
     """
     with refusing_damage(), file.open() as stream:
         stream.seek(4 if stream.read(4) == b"DICM" else 0)
-        tags = None if whole else [Tag(keyword) for keyword in PLACE]
+        tags = None if whole else PLACE_TAGS
         header = pydicom.dcmread(cast(BinaryIO, stream), stop_before_pixels=True, force=True, specific_tags=tags)
         for keyword in MAY_BE_EMPTY if whole else ():
             header.setdefault(keyword, None)

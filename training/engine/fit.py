@@ -114,10 +114,8 @@ class Trainer:
         schedule, steps, done = self.schedule, self.steps, state.epochs_done
         with tqdm(None, self.title, schedule.epochs, unit="epoch", leave=False, mininterval=1, initial=done) as bar:
             while state.epochs_done < schedule.epochs and not state.out_of_patience:
-                began, left = (
-                    time.monotonic(),
-                    schedule.cosine_steps and schedule.cosine_steps - int(steps.optimiser.iterations),
-                )
+                began = time.monotonic()
+                left = schedule.cosine_steps and schedule.cosine_steps - int(steps.optimiser.iterations)
                 logs = _means(steps.train, islice(training.batches(state.epochs_done, schedule.batch), left))
                 if validation:
                     held_out = _means(steps.test, validation.batches(0, schedule.batch))
